@@ -1,0 +1,55 @@
+"""What the run loop needs of an algorithm: state and a step, with no files, signals or printing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from hpc_coevo.arrays import State
+
+Summary = dict[str, float | int | bool | str]
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+    note: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: Summary
+    arrays: State  # by their paths in the result file
+
+
+class Algorithm(Protocol):
+    """One process's share of a run. Its state comes in parts, one for each cell that it holds."""
+
+    parts: range
+    lockstep: bool  # whether all parts, on all ranks, take each step together
+
+    @property
+    def finished(self) -> bool: ...
+
+    def start(self, saved: Mapping[int, State]) -> None:
+        """Begin; parts without a saved state begin afresh."""
+
+    def step(self) -> None: ...
+
+    def idle(self) -> None:
+        """Keep messages moving for ranks that have not finished."""
+
+    def position(self, part: int) -> int:
+        """A number that grows with each step of that part."""
+
+    def state(self, part: int) -> State: ...
+
+    def progress(self) -> Progress: ...
+
+    def close(self) -> None:
+        """Take no more steps."""
+
+    def population(self) -> State:
+        """This rank's individuals, for those who ask to keep them."""
+
+    def outcome(self) -> Outcome | None:
+        """Called on all ranks together; the first gets the outcome."""

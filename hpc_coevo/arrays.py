@@ -1,0 +1,31 @@
+"""Names for the array types that the packages pass to each other."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Bits: TypeAlias = NDArray[np.uint8]
+State: TypeAlias = dict[str, Array]
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no SIMD load straddles two."""
+    size = int(np.prod(shape))
+    padded = np.zeros(size + 16, np.float32)
+    start = -padded.ctypes.data % 64 // 4
+    return padded[start : start + size].reshape(shape)
+
+
+def nest(prefix: str, state: State) -> State:
+    return {f"{prefix}/{name}": value for name, value in state.items()}
+
+
+def branch(prefix: str, state: State) -> State:
+    """The inverse of `nest`."""
+    start = f"{prefix}/"
+    return {name[len(start) :]: value for name, value in state.items() if name.startswith(start)}

@@ -1,0 +1,1 @@
+"""The typed settings, overrides and sweeps."""

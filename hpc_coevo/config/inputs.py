@@ -1,0 +1,134 @@
+"""Settings that point at the user's files, code or Python objects, known by their content."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+
+from hpc_coevo.config import user_code
+from hpc_coevo.errors import UserError
+
+_CONTAINER = re.compile(r"(.*\.(?:h5|hdf5|hdf|npz)):(.+)", re.IGNORECASE | re.DOTALL)
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file, a name in a Python file, or an object handed over from Python."""
+
+    text: str  # as the user wrote it
+    digest: str
+    path: Path | None = None
+    member: str = ""  # what follows the colon
+    stamp: tuple[int, int] | None = None
+    sources: user_code.Sources | None = field(default=None, compare=False)
+    value: Any = field(default=None, compare=False)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.digest}:{self.member}" if self.member else self.digest
+
+    def unchanged_path(self) -> Path:
+        """The file, provided that it still holds what the run's id was derived from."""
+        assert self.path is not None
+        try:
+            if _stamp(self.path) == self.stamp or _file_digest(self.path) == self.digest:
+                return self.path
+        except OSError as error:
+            raise UserError(f"cannot read {self.path}: {error.strerror}") from None
+        raise UserError(f"{self.path} has changed since this run was planned; plan it again")
+
+    def load_object(self) -> Any:
+        return self.value if self.sources is None else user_code.load(self.sources, self.member)
+
+
+@dataclass
+class Locator:
+    """Finds and hashes an experiment's inputs, each only once."""
+
+    folder: Path
+    overridden: frozenset[str] = frozenset()  # paths from the command line
+    # Under MPI this lets one rank read a large file on behalf of all.
+    share: Callable[[Callable[[], Any]], Any] = lambda compute: compute()
+    _known: dict[Any, Input] = field(default_factory=dict)
+
+    def find(self, written: str, name: str) -> Path:
+        """`name` beside the experiment file or, from the command line, in the working folder."""
+        folders = [self.folder, *([Path.cwd()] if written in self.overridden else [])]
+        places = [Path(os.path.abspath(folder / os.path.expanduser(name))) for folder in folders]
+        found = sorted({place for place in places if place.exists()})
+        if len(found) > 1 and not found[0].samefile(found[1]):
+            raise UserError(f"{name} could be {found[0]} or {found[1]}; give the full path")
+        return found[0] if found else places[0]
+
+    def file(self, written: Any) -> Input:
+        if not isinstance(written, str | os.PathLike):
+            return self._object(written)
+        text = os.fspath(written)
+        if text not in self._known:
+            inside = _CONTAINER.fullmatch(text)
+            name, member = inside.groups() if inside else (text, "")
+            path = self._existing(text, name)
+            stamp, digest = self.share(lambda: (_stamp(path), _file_digest(path)))
+            self._known[text] = Input(text, digest, path, member, stamp)
+        return self._known[text]
+
+    def code(self, written: Any) -> Input:
+        if callable(written):
+            return self._object(written)
+        name, _, member = str(written).rpartition(":")
+        if not name.endswith(".py") or not member.isidentifier():
+            raise ValueError("it should look like file.py:name")
+        if written not in self._known:
+            path = self._existing(written, name)
+            sources = self.share(lambda: user_code.read_sources(path))
+            self._known[written] = Input(written, sources.digest, path, member, sources=sources)
+        return self._known[written]
+
+    def _existing(self, written: str, name: str) -> Path:
+        path = self.find(written, name)
+        if not path.is_file():
+            raise ValueError(f"there is no file {path}")
+        if not os.access(path, os.R_OK):
+            raise ValueError(f"you may not read {path}")
+        return path
+
+    def _object(self, value: Any) -> Input:
+        if not callable(value) and not hasattr(value, "__array__"):
+            raise ValueError("it should be a path")
+        if id(value) not in self._known:
+            from hpc_coevo.config.objects import fingerprint
+
+            name = getattr(value, "__name__", type(value).__name__)
+            digest = self.share(lambda: fingerprint(value))
+            self._known[id(value)] = Input(f"<{name}>", digest, value=value)
+        return self._known[id(value)]
+
+
+def _serialise(value: Input, info: SerializationInfo) -> str:
+    return value.identity if info.context == "identity" else value.text
+
+
+def _resolver(method: Callable[[Locator, Any], Input]) -> PlainValidator:
+    def resolve(value: Any, info: ValidationInfo) -> Input:
+        return value if isinstance(value, Input) else method(info.context or Locator(Path()), value)
+
+    return PlainValidator(resolve)
+
+
+File = Annotated[Input, _resolver(Locator.file), PlainSerializer(_serialise)]
+Code = Annotated[Input, _resolver(Locator.code), PlainSerializer(_serialise)]

@@ -1,0 +1,319 @@
+"""A SIMD vector type for numba.
+
+numba's vectoriser cannot keep a tile of a matrix product in registers. Kernels therefore work
+on explicit vectors: a *strip* of 16 floats, or a *lane group* of 8. LLVM maps them to whatever
+registers the CPU has. Arithmetic operators accept vectors and scalars; indices are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.np.arrayobj import populate_array
+
+STRIP = 16
+GROUP = 8
+# Adding this rounds a float to a whole number, and leaves that plus 127 in the low bits.
+ROUNDER = 1.5 * 2**23 + 127
+
+Strip: TypeAlias = Any
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """The numba type of `width` float32 lanes."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"float32x{width}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+
+
+_STRIP, _GROUP = Vector(STRIP), Vector(GROUP)
+
+
+def _integers(values: Any) -> Any:
+    lanes = list(values)
+    return ir.Constant(ir.VectorType(_INT, len(lanes)), lanes)
+
+
+def _spread(builder: Any, scalar: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
+    first = builder.insert_element(empty, scalar, _INT(0))
+    return builder.shuffle_vector(first, empty, _integers([0] * width))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code generation for `emit(builder, *vectors)`, with scalars spread over the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        width = signature.return_type.width
+        vectors = [
+            value
+            if isinstance(kind, Vector)
+            else _spread(builder, context.cast(builder, value, kind, types.float32), width)
+            for value, kind in zip(arguments, signature.args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return generate
+
+
+def _define_operator(instruction: str, *functions: Any) -> None:
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, operands: Any, _keywords: Any) -> Any:
+            vectors = {kind for kind in operands if isinstance(kind, Vector)}
+            return vectors.pop()(*operands) if len(vectors) == 1 else None
+
+    # "contract" lets a multiplication and an addition become one fused instruction.
+    generate = _lanewise(
+        lambda builder, a, b: getattr(builder, instruction)(a, b, "", ["contract"])
+    )
+    for function in functions:
+        infer_global(function)(Typing)
+        for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(function, *kinds)(generate)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)
+
+
+def _unary(emit: Callable[[Any, Any], Any]) -> Any:
+    return intrinsic(lambda _, value: (_STRIP(value), _lanewise(emit)))
+
+
+def _power_of_two(builder: Any, exponent: Any) -> Any:
+    bits = builder.bitcast(exponent, ir.VectorType(_INT, STRIP))
+    return builder.bitcast(builder.shl(bits, _integers([23] * STRIP)), exponent.type)
+
+
+def _exponent(builder: Any, value: Any) -> Any:
+    bits = builder.lshr(builder.bitcast(value, ir.VectorType(_INT, STRIP)), _integers([23] * STRIP))
+    return builder.sitofp(builder.sub(bits, _integers([127] * STRIP)), value.type)
+
+
+def _llvm(name: str) -> Any:
+    return _unary(lambda builder, x: _call(builder, f"llvm.{name}.v{STRIP}f32", x.type, x))
+
+
+splat = _unary(lambda _builder, value: value)
+sqrt, absolute = _llvm("sqrt"), _llvm("fabs")
+power_of_two = _unary(_power_of_two)  # 2^k from ROUNDER + k, for k in [-126, 127]
+floor_log2 = _unary(_exponent)  # of positive numbers
+zero_group: Any = intrinsic(
+    lambda _: (_GROUP(), lambda *_: ir.Constant(ir.VectorType(_FLOAT, GROUP), None))
+)
+
+
+def _estimate_inverse_sqrt(_typing: Any, value: Any) -> Any:
+    """1 / sqrt(value) to at least 11 bits, without the CPU's slow square root where it can be."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        x = arguments[0]
+        if "+avx2" not in context.codegen().magic_tuple()[2]:
+            root = _call(builder, f"llvm.sqrt.v{STRIP}f32", x.type, x)
+            return builder.fdiv(_spread(builder, _FLOAT(1), STRIP), root)
+        groups = [
+            builder.shuffle_vector(x, x, _integers(range(at, at + GROUP))) for at in (0, GROUP)
+        ]
+        low, high = (_call(builder, "llvm.x86.avx.rsqrt.ps.256", g.type, g) for g in groups)
+        return builder.shuffle_vector(low, high, _integers(range(STRIP)))
+
+    return _STRIP(_STRIP), generate
+
+
+def _if_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b; `otherwise` in the rest, those with NaN included."""
+    generate = _lanewise(lambda ir_, w, x, y, z: ir_.select(ir_.fcmp_ordered("<", w, x), y, z))
+    return _STRIP(a, b, then, otherwise), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Where `arguments[0][arguments[1]]` is, without numba's handling of negative indices."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    index = [
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
+    ]
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _loader(result: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(result).as_pointer()
+        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        return builder.load(address, align=4)
+
+    return intrinsic(lambda _, array, index: (result(array, index), generate))
+
+
+def _store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), 4)
+
+    return types.none(array, index, value), generate
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    counts = _spread(builder, builder.trunc(count, _INT), STRIP)
+    return builder.icmp_signed("<", _integers(range(STRIP)), counts)
+
+
+def _keep_first(_typing: Any, strip: Any, count: Any) -> Any:
+    """The strip with zeros from lane `count` on."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        zeros = ir.Constant(arguments[0].type, None)
+        return builder.select(_first_lanes(builder, arguments[1]), arguments[0], zeros)
+
+    return _STRIP(strip, types.int64), generate
+
+
+def _load_first(_typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """`count` values, then zeros. Memory past those values is not touched."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        strip = ir.VectorType(_FLOAT, STRIP)
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), strip.as_pointer()
+        )
+        mask, zeros = _first_lanes(builder, arguments[2]), ir.Constant(strip, None)
+        name = f"llvm.masked.load.v{STRIP}f32.p0"
+        return _call(builder, name, strip, address, _INT(4), mask, zeros)
+
+    return _STRIP(array, index, types.int64), generate
+
+
+def _fold(builder: Any, a: Any, b: Any, first: list[int], distance: int) -> Any:
+    second = [lane + distance for lane in first]
+    halves = (builder.shuffle_vector(a, b, _integers(lanes)) for lanes in (first, second))
+    return builder.fadd(*halves)
+
+
+def _total(_typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while half := value.type.count // 2:
+            value = _fold(builder, value, value, list(range(half)), half)
+        return builder.extract_element(value, _INT(0))
+
+    return types.float32(vector), generate
+
+
+def _totals(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four lane groups, as one vector of four."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, groups: Any) -> Any:
+        adjacent = [0, 2, 8, 10, 4, 6, 12, 14]
+        pairs = (_fold(builder, groups[at], groups[at + 1], adjacent, 1) for at in (0, 2))
+        halves = _fold(builder, next(pairs), next(pairs), adjacent, 1)
+        return _fold(builder, halves, halves, [0, 1, 2, 3], 4)
+
+    return Vector(4)(a, b, c, d), generate
+
+
+def _scramble(_typing: Any, key: Any, first: Any) -> Any:
+    """Uniform numbers in (0, 1): a hash of a 64-bit key and of the counters from `first` on."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        def word(value: Any) -> Any:
+            return _spread(builder, builder.trunc(value, _INT), STRIP)
+
+        def stir(bits: Any, shift: int, multiplier: int) -> Any:
+            bits = builder.xor(bits, builder.lshr(bits, _integers([shift] * STRIP)))
+            return builder.mul(bits, _integers([multiplier] * STRIP))
+
+        seed, counter = arguments
+        bits = builder.add(builder.add(word(counter), _integers(range(STRIP))), word(seed))
+        bits = builder.xor(stir(bits, 16, 0x21F0AAAD), word(builder.lshr(seed, seed.type(32))))
+        bits = stir(stir(bits, 15, 0x735A2D97), 15, 0x2C1B3C6D)
+        odd = builder.or_(builder.lshr(bits, _integers([8] * STRIP)), _integers([1] * STRIP))
+        numbers = builder.sitofp(odd, ir.VectorType(_FLOAT, STRIP))
+        return builder.fmul(numbers, _spread(builder, _FLOAT(2.0**-24), STRIP))
+
+    return _STRIP(types.uint64, types.int64), generate
+
+
+def _matrix(_typing: Any, buffer: Any, start: Any, shape: Any) -> Any:
+    """A C-ordered view of a flat buffer, at none of the cost of `reshape`."""
+    view = types.Array(buffer.dtype, len(shape), "C")
+    sizes = types.UniTuple(types.intp, len(shape))
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        source = context.make_array(buffer)(context, builder, arguments[0])
+        lengths = cgutils.unpack_tuple(builder, arguments[2])
+        strides = [context.get_constant(types.intp, buffer.dtype.bitwidth // 8)]
+        for length in lengths[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        result = context.make_array(view)(context, builder)
+        data = builder.gep(source.data, [arguments[1]])
+        populate_array(result, data, lengths, strides, strides[-1], None)
+        return result._getvalue()
+
+    return view(buffer, types.intp, sizes), generate
+
+
+def _distance_term(_typing: Any, a: Any, b: Any) -> Any:
+    """The number of bits in which two words differ, or the squared difference of two reals."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, pair: Any) -> Any:
+        if isinstance(a, types.Integer):
+            return builder.ctpop(builder.xor(*pair))
+        return builder.fmul(builder.fsub(*pair), builder.fsub(*pair))
+
+    return (types.int64 if isinstance(a, types.Integer) else a)(a, b), generate
+
+
+def _swap_float_mode(_typing: Any, mode: Any) -> Any:
+    """Set x86's MXCSR register and return its old value. Other CPUs are left alone."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        if not builder.module.triple.startswith("x86"):
+            return arguments[0]
+        slot = cgutils.alloca_once(builder, _INT)
+        _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
+        old = builder.load(slot)
+        builder.store(arguments[0], slot)
+        _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
+        return old
+
+    return types.int32(types.int32), generate
+
+
+FLUSH_DENORMALS = 0x9FC0  # Adam's moments decay into denormals, which many CPUs handle slowly
+
+load, load_group, item = _loader(_STRIP), _loader(_GROUP), _loader(types.float32)
+estimate_inverse_sqrt: Any = intrinsic(_estimate_inverse_sqrt)
+store: Any = intrinsic(_store)
+load_first: Any = intrinsic(_load_first)
+keep_first: Any = intrinsic(_keep_first)
+if_less: Any = intrinsic(_if_less)
+total: Any = intrinsic(_total)
+totals: Any = intrinsic(_totals)
+uniform: Any = intrinsic(_scramble)
+view: Any = intrinsic(_matrix)
+distance_term: Any = intrinsic(_distance_term)
+swap_float_mode: Any = intrinsic(_swap_float_mode)

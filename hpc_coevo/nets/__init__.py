@@ -1,0 +1,1 @@
+"""Networks on flat buffers, and the two engines that train them."""

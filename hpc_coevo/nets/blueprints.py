@@ -1,0 +1,67 @@
+"""The built-in networks as lists of `torch.nn` layers, to build them or to write them out."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+from hpc_coevo.config.autoencoders import BuiltInModel
+from hpc_coevo.errors import UserError
+from hpc_coevo.nets.dense import DenseAutoencoder, Stack
+from hpc_coevo.nets.interface import ROLES, Role
+
+Layer = tuple[str, tuple[Any, ...]]  # a class in torch.nn, and its arguments
+TORCH_NAMES = {
+    "relu": "ReLU",
+    "leaky-relu": "LeakyReLU",
+    "elu": "ELU",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+}
+
+
+def dense_model(model: BuiltInModel, shape: tuple[int, ...]) -> DenseAutoencoder:
+    return DenseAutoencoder.mirrored(
+        math.prod(shape), model.hidden, model.latent, model.activation, model.kind == "vae"
+    )
+
+
+def _dense(stack: Stack) -> list[Layer]:
+    layers: list[Layer] = []
+    for widths, activation in zip(pairwise(stack.widths), stack.activations, strict=True):
+        layers.append(("Linear", widths))
+        if activation != "identity":
+            layers.append((TORCH_NAMES[activation], ()))
+    return layers
+
+
+def _convolutional(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, list[Layer]]:
+    """3x3 convolutions that each halve the image, and their mirror."""
+    if len(shape) not in (2, 3) or (len(shape) == 3 and shape[2] <= 4 < shape[0]):
+        raise UserError(
+            "the convolutional model needs rows of shape (height, width) or (channels, height, "
+            f"width), not {shape}; data.shape gives flat rows a shape"
+        )
+    channels, height, width = (1, *shape)[-3:]
+    activation: Layer = TORCH_NAMES[model.activation], ()
+    encoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, (channels, height, width)))]
+    decoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, shape)), ("Sigmoid", ())]
+    for inputs, outputs in pairwise([channels, *model.hidden]):
+        encoder += [("Conv2d", (inputs, outputs, 3, 2, 1)), activation]
+        lost = 1 - height % 2, 1 - width % 2
+        decoder[:0] = [activation, ("ConvTranspose2d", (outputs, inputs, 3, 2, 1, lost))]
+        channels, height, width = outputs, (height + 1) // 2, (width + 1) // 2
+    features = channels * height * width
+    head = model.latent * (2 if model.kind == "vae" else 1)
+    encoder += [("Flatten", ()), ("Linear", (features, head))]
+    decoder[:0] = [
+        ("Linear", (model.latent, features)),
+        ("Unflatten", (1, (channels, height, width))),
+    ]
+    return {"encoder": encoder, "decoder": decoder}
+
+
+def blueprint(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, list[Layer]]:
+    """Dense networks take and give flat rows; convolutional ones, rows of that shape."""
+    if model.architecture == "convolutional":
+        return _convolutional(model, shape)
+    return {role: _dense(dense_model(model, shape).stack(role)) for role in ROLES}

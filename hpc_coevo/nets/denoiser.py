@@ -1,0 +1,90 @@
+"""A denoising autoencoder with one hidden layer and tied weights."""
+
+import numpy as np
+
+from hpc_coevo.arrays import Array, Floats, Indices, State, aligned_zeros
+from hpc_coevo.jit.simd import STRIP
+from hpc_coevo.nets.dense import ACTIVATIONS
+from hpc_coevo.nets.interface import Optimiser
+from hpc_coevo.nets.kernels import denoiser as kernels
+from hpc_coevo.nets.kernels.layers import CHUNK, padded
+from hpc_coevo.nets.kernels.rows import CORRUPTIONS
+
+
+def corruption(kind: str, level: float) -> kernels.Corruption:
+    return kernels.Corruption(CORRUPTIONS.index(kind), float(level))
+
+
+class Denoiser:
+    """Its parameters are one matrix: weights, with a last row and a last column of biases."""
+
+    def __init__(self, weights: Array, batch_size: int, activation: str = "sigmoid") -> None:
+        self.size, self.width = weights.shape
+        self._batch_size, self._steps = batch_size, 0
+        rows = 2 * max(batch_size, CHUNK)
+        self._net = kernels.Tied(
+            aligned_zeros(3, -(-self.width // STRIP), self.size + 1, STRIP),
+            aligned_zeros(3, -(-self.size // STRIP), 1, STRIP),
+            aligned_zeros(rows, padded(self.size)),
+            aligned_zeros(rows, padded(self.width)),
+            np.ones((rows, 1), np.float32),
+            self.width,
+            ACTIVATIONS.index(activation),
+        )
+        self.parameters = np.pad(weights, (0, 1))
+
+    @property
+    def parameters(self) -> Floats:
+        matrix = np.zeros((self.size + 1, self.width + 1), np.float32)
+        matrix[:, :-1] = (
+            self._net.weights[0].swapaxes(0, 1).reshape(self.size + 1, -1)[:, : self.width]
+        )
+        matrix[:-1, -1] = self._net.bias[0].ravel()[: self.size]
+        return matrix
+
+    @parameters.setter
+    def parameters(self, matrix: Array) -> None:
+        wide = np.pad(matrix[:, :-1], ((0, 0), (0, -self.width % STRIP)))
+        self._net.weights[0] = wide.reshape(self.size + 1, -1, STRIP).swapaxes(0, 1)
+        self._net.bias[0].ravel()[: self.size] = matrix[:-1, -1]
+
+    def train(
+        self,
+        inputs: Floats,
+        targets: Floats,
+        orders: Indices,
+        noise: kernels.Corruption,
+        optimiser: Optimiser,
+        decay: float,
+        key: np.uint64,
+    ) -> None:
+        """Each step also shrinks the weights by the factor 1 - rate * decay."""
+        schedule = np.ascontiguousarray(orders), self._batch_size
+        kernels.train(
+            self._net, inputs, targets, *schedule, noise, optimiser, float(decay), self._steps, key
+        )
+        self._steps += len(orders) * -(-orders.shape[1] // self._batch_size)
+
+    def denoise(
+        self,
+        inputs: Floats,
+        noise: kernels.Corruption,
+        key: np.uint64,
+        draw: bool,
+        floor: float = 0,
+    ) -> Floats:
+        results = np.empty((len(inputs), -(-self.size // STRIP) * STRIP), np.float32)
+        places = np.arange(len(inputs))
+        kernels.denoise(self._net, inputs, places, noise, key, draw, float(floor), results)
+        return results[:, : self.size]
+
+    def state(self) -> State:
+        return {
+            "weights": self._net.weights,
+            "bias": self._net.bias,
+            "steps": np.array(self._steps),
+        }
+
+    def restore(self, state: State) -> None:
+        self._net.weights[:], self._net.bias[:] = state["weights"], state["bias"]
+        self._steps = int(state["steps"])

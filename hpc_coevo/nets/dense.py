@@ -1,0 +1,70 @@
+"""The shape of a dense autoencoder, and its flat buffers in PyTorch's order."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from hpc_coevo.arrays import Floats
+from hpc_coevo.nets.interface import Role
+
+ACTIVATIONS = ("identity", "relu", "leaky-relu", "elu", "sigmoid", "tanh")
+LEAKY_SLOPE = 0.01
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Linear layers, each followed by an activation.
+
+    The flat buffer holds, layer by layer, the weight (outputs by inputs) and then the bias.
+    """
+
+    widths: tuple[int, ...]
+    activations: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
+
+    def layers(self, flat: Floats) -> list[tuple[Floats, Floats]]:
+        """Views of each layer's weight and bias."""
+        views, start = [], 0
+        for inputs, outputs in pairwise(self.widths):
+            bias = start + inputs * outputs
+            views.append((flat[start:bias].reshape(outputs, inputs), flat[bias : bias + outputs]))
+            start = bias + outputs
+        return views
+
+    def initial(self, rng: np.random.Generator) -> Floats:
+        """Weights and biases distributed as `torch.nn.Linear` draws them."""
+        flat = rng.uniform(-1, 1, self.size).astype(np.float32)
+        for weight, bias in self.layers(flat):
+            weight /= weight.shape[1] ** 0.5
+            bias /= weight.shape[1] ** 0.5
+        return flat
+
+
+@dataclass(frozen=True)
+class DenseAutoencoder:
+    """A variational encoder gives twice the decoder's inputs: means, then log-variances."""
+
+    encoder: Stack
+    decoder: Stack
+
+    @classmethod
+    def mirrored(
+        cls, inputs: int, hidden: list[int], latent: int, activation: str, variational: bool
+    ) -> "DenseAutoencoder":
+        inner = (activation,) * len(hidden)
+        head = 2 * latent if variational else latent
+        return cls(
+            Stack((inputs, *hidden, head), (*inner, "identity")),
+            Stack((latent, *reversed(hidden), inputs), (*inner, "sigmoid")),
+        )
+
+    @property
+    def latent(self) -> int:
+        return self.decoder.widths[0]
+
+    def stack(self, role: Role) -> Stack:
+        return self.encoder if role == "encoder" else self.decoder
