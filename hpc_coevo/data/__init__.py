@@ -1,0 +1,1 @@
+"""Binary clustering and users' own arrays, as rows split three ways."""

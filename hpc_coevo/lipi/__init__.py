@@ -1,0 +1,1 @@
+"""Autoencoders that coevolve on a ring, and their single-model baseline."""

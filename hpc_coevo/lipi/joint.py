@@ -1,0 +1,64 @@
+"""Cells that train an encoder and a decoder together, as is usual outside coevolution."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpc_coevo.arrays import State
+from hpc_coevo.config.autoencoders import CanonicalTraining
+from hpc_coevo.errors import UserError
+from hpc_coevo.lipi.cell import Cell, Report, Workshop
+from hpc_coevo.lipi.member import Member
+from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, Optimiser
+
+
+class JointCell(Cell):
+    """Keeps Adam's moments from one generation to the next."""
+
+    def __init__(self, number: int, workshop: Workshop, learning_rate: float) -> None:
+        super().__init__(number, workshop, learning_rate)
+        self.forget_moments()
+
+    def forget_moments(self) -> None:
+        self._moments = {role: Moments.zeros(len(self.member.network(role))) for role in ROLES}
+
+    def trained(self, parent: Member, epochs: Sequence[Epoch], **header: float) -> Member:
+        founders = {f"{role}_founder": parent[f"{role}_founder"] for role in ROLES}
+        header |= {"generation": self.member.generation + 1, **founders}
+        child = Member.of(parent.network("encoder"), parent.network("decoder"), **header)
+        encoder, decoder = (Learner(child.network(role), self._moments[role]) for role in ROLES)
+        for epoch in epochs:
+            self.workshop.engine.train(encoder, decoder, epoch)
+        return child
+
+    def state(self) -> State:
+        moments = {f"{role}_moments": self._moments[role].values for role in ROLES}
+        return super().state() | moments | {"steps": np.array(self._moments["encoder"].steps)}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._moments = {r: Moments(state[f"{r}_moments"], int(state["steps"])) for r in ROLES}
+
+
+class CanonicalCell(JointCell):
+    """The single-model baseline: a generation is an epoch at a fixed rate."""
+
+    def __init__(self, number: int, workshop: Workshop) -> None:
+        assert isinstance(workshop.training, CanonicalTraining)
+        self._training = workshop.training
+        super().__init__(number, workshop, self._training.learning_rate)
+
+    def advance(self, members: Sequence[Member], elapsed: float) -> Report:
+        rate, objective = self._training.learning_rate, self.workshop.objective(self._training.loss)
+        optimiser = Optimiser(rate, self._training.optimiser == "adam")
+        epoch = self.epoch(objective, optimiser, self.stream())
+        self.member = self.trained(self.member, [epoch], learning_rate=rate)
+        pair = [self.member.network("encoder")], [self.member.network("decoder")]
+        batch = epoch.rows[: epoch.batch_size]
+        loss = self.workshop.engine.pair_losses(*pair, batch, objective, epoch.key)[0, 0]
+        if not np.isfinite(loss):
+            raise UserError(
+                f"the model diverged in generation {self.member.generation}; "
+                "lower training.learning_rate"
+            )
+        return Report(loss, self.number, self.number, 0)

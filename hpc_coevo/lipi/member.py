@@ -1,0 +1,51 @@
+"""What a cell shows its neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpc_coevo.arrays import Floats
+from hpc_coevo.nets.interface import Role
+
+_HEADER = np.dtype(
+    [
+        ("generation", np.int64),
+        ("learning_rate", np.float64),
+        ("score", np.float64),
+        ("encoder_founder", np.int32),  # the cell whose first encoder this one descends from
+        ("decoder_founder", np.int32),
+    ]
+)
+_HEADER_FLOATS = _HEADER.itemsize // 4
+
+
+@dataclass(frozen=True)
+class Member:
+    """A header, an encoder and a decoder in one buffer: the MPI message, and the checkpoint.
+
+    A member never changes once its cell has shown it, so it is sent without being copied.
+    """
+
+    buffer: Floats
+    encoder_size: int
+
+    @classmethod
+    def of(cls, encoder: Floats, decoder: Floats, **header: float) -> "Member":
+        buffer = np.concatenate([np.zeros(_HEADER_FLOATS, np.float32), encoder, decoder])
+        for name, value in header.items():
+            buffer[:_HEADER_FLOATS].view(_HEADER)[name] = value
+        return cls(buffer, len(encoder))
+
+    def blank(self) -> "Member":
+        return Member(np.empty_like(self.buffer), self.encoder_size)
+
+    def __getitem__(self, field: str) -> float:
+        return float(self.buffer[:_HEADER_FLOATS].view(_HEADER)[field][0])
+
+    @property
+    def generation(self) -> int:
+        return int(self["generation"])
+
+    def network(self, role: Role) -> Floats:
+        middle = _HEADER_FLOATS + self.encoder_size
+        return self.buffer[_HEADER_FLOATS:middle] if role == "encoder" else self.buffer[middle:]

@@ -1,0 +1,1 @@
+"""Other processes: MPI ranks and local workers."""

@@ -1,0 +1,87 @@
+"""The processes that carry out one run together. This base class is a process on its own."""
+
+import socket
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from hpc_coevo.arrays import Array, Floats, aligned_zeros
+from hpc_coevo.errors import UserError
+
+Value = TypeVar("Value")
+
+
+class SharedError(UserError):
+    """An error that every rank raises at the same point, so that none is left waiting."""
+
+
+class StallError(UserError):
+    def __init__(self, world: "World", awaited: str) -> None:
+        super().__init__(
+            f"rank {world.rank} waited {world.patience:.0f} s for {awaited}, so a rank is frozen "
+            "or gone. If it was only slow, raise job.stall_seconds"
+        )
+
+
+class Ballot:
+    """A vote on some flags, which passes each one that any rank has raised."""
+
+    def __init__(self, flags: list[bool]) -> None:
+        self._flags = flags
+
+    def poll(self) -> list[bool] | None:
+        """The result, if all ranks have voted."""
+        return self._flags
+
+    def wait(self, meanwhile: Callable[[], None] = lambda: None) -> list[bool]:
+        return self._flags
+
+
+class World:
+    rank, size = 0, 1
+    node_rank = 0
+    library = "none"
+    patience = 600.0  # seconds to wait for other ranks before giving up on them
+
+    def gather_all(self, value: Value) -> list[Value]:
+        return [value]
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every rank's value on the first rank; an empty list on the others."""
+        return [value]
+
+    def broadcast(self, buffer: Array, root: int) -> None:
+        """Fill every rank's buffer from the root's."""
+
+    def vote(self, *flags: bool) -> Ballot:
+        return Ballot(list(flags))
+
+    def node_array(self, *shape: int) -> Floats:
+        """Memory that the ranks of a node share, until `release`."""
+        return aligned_zeros(*shape)
+
+    def release(self) -> None:
+        """Free what `node_array` has given out."""
+
+    def hosts(self) -> list[str]:
+        return sorted(set(self.gather_all(socket.gethostname())))
+
+    def together(self, work: Callable[[], Value]) -> Value:
+        """Do `work` on every rank; if any meets a `UserError`, all raise it."""
+        message = None
+        try:
+            value = work()
+        except UserError as error:
+            if isinstance(error, SharedError | StallError):
+                raise
+            message = str(error)
+        for first in filter(None, self.gather_all(message)):
+            raise SharedError(first)
+        return value
+
+    def from_root(self, work: Callable[[], Value]) -> Value:
+        """Do `work` on the first rank, and give its value or its `UserError` to all."""
+        values = self.together(lambda: [work()] if self.rank == 0 else [])
+        return self.gather_all(values)[0][0]
+
+    def abort(self) -> Any:
+        """End all other ranks, and this one, after an error that they do not know of."""
