@@ -1,0 +1,41 @@
+"""Benchmark functions on real vectors, all with a minimum of 0."""
+
+import numpy as np
+
+from hpc_coevo.arrays import Doubles
+from hpc_coevo.problems.problem import Problem, Space
+
+_SHIFT_REACH = 0.8  # a shifted optimum lies within this share of the bounds
+
+
+def sphere(x: Doubles) -> Doubles:
+    return np.asarray((x * x).sum(axis=1))
+
+
+def rosenbrock(x: Doubles) -> Doubles:
+    head = x[:, :-1]
+    return np.asarray((100 * (x[:, 1:] - head * head) ** 2 + (1 - head) ** 2).sum(axis=1))
+
+
+def rastrigin(x: Doubles) -> Doubles:
+    return np.asarray((x * x + 10 - 10 * np.cos(2 * np.pi * x)).sum(axis=1))
+
+
+_FUNCTIONS = {  # with their bound, and each coordinate of their optimum
+    "sphere": (sphere, 5.12, 0.0),
+    "rosenbrock": (rosenbrock, 2.048, 1.0),
+    "rastrigin": (rastrigin, 5.12, 0.0),
+}
+
+
+class RealBenchmark(Problem):
+    optimum = 1e-8  # near enough to 0
+
+    def __init__(self, name: str, size: int, shifted: bool, rng: np.random.Generator) -> None:
+        self._function, bound, best = _FUNCTIONS[name]
+        self.space = Space(size, "min", np.outer([-bound, bound], np.ones(size)))
+        moved = _SHIFT_REACH * rng.uniform(-bound, bound, size)
+        self.shift = moved - best if shifted else np.zeros(size)
+
+    def __call__(self, solutions: Doubles) -> Doubles:
+        return self._function(solutions - self.shift)

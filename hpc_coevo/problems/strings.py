@@ -1,0 +1,85 @@
+"""Benchmark functions on bit strings."""
+
+import numpy as np
+
+from hpc_coevo.arrays import Bits, Doubles
+from hpc_coevo.jit.compiler import kernel
+from hpc_coevo.problems.problem import Problem, Space
+
+_SIDE = 9  # of a pattern
+
+
+@kernel
+def _hiff(strings: Bits, blocks: Bits, fitness: Doubles) -> None:
+    for row in range(len(strings)):
+        count, worth, total = strings.shape[1], 1, strings.shape[1]
+        for at in range(count):
+            blocks[at] = strings[row, at] + 1  # 1 is all zeros, 2 all ones and 0 mixed
+        while count > 1:
+            count, worth = count // 2, 2 * worth
+            for at in range(count):
+                blocks[at] = blocks[2 * at] & blocks[2 * at + 1]
+                total += worth * (blocks[at] != 0)
+        fitness[row] = total
+
+
+def hiff(strings: Bits) -> Doubles:
+    """Each aligned block of 1, 2, 4, ... equal bits is worth its length."""
+    fitness = np.empty(len(strings))
+    _hiff(np.ascontiguousarray(strings), np.empty(strings.shape[1], np.uint8), fitness)
+    return fitness
+
+
+def royal_road(strings: Bits) -> Doubles:
+    """Each aligned block of eight ones is worth 8."""
+    blocks = np.ascontiguousarray(strings).view(np.uint64)
+    return np.asarray(8.0 * (blocks == 0x0101010101010101).sum(axis=1))
+
+
+def trap(strings: Bits) -> Doubles:
+    """A block of five is worth 5 if all are ones, and otherwise one less than its zeros."""
+    ones = strings.reshape(len(strings), -1, 5).sum(axis=2, dtype=np.int8)
+    return np.asarray(np.where(ones == 5, 5, 4 - ones).sum(axis=1, dtype=np.float64))
+
+
+def max_ones(strings: Bits) -> Doubles:
+    return np.asarray(strings.sum(axis=1, dtype=np.float64))
+
+
+class BitBenchmark(Problem):
+    """All but MaxOnes see the string through a random mask, so that no bit value is favoured."""
+
+    def __init__(self, name: str, size: int, shuffled: bool, rng: np.random.Generator) -> None:
+        functions = {"max-ones": max_ones, "hiff": hiff, "royal-road": royal_road, "trap": trap}
+        self._function, self.space = functions[name], Space(size, "max")
+        self.optimum = size * size.bit_length() if name == "hiff" else size
+        self.mask = rng.integers(1 if name == "max-ones" else 2, size=size, dtype=np.uint8)
+        self.order = rng.permutation(size) if shuffled else None
+
+    def __call__(self, solutions: Bits) -> Doubles:
+        masked = solutions ^ self.mask
+        return self._function(masked if self.order is None else masked[:, self.order])
+
+
+class NearestOf(Problem):
+    """The Hamming distance to the nearest of some strings."""
+
+    optimum = 0
+
+    def __init__(self, strings: Bits) -> None:
+        self._strings, self.space = strings, Space(strings.shape[1], "min")
+
+    def __call__(self, solutions: Bits) -> Doubles:
+        return np.asarray(
+            np.min([max_ones(solutions ^ string) for string in self._strings], axis=0)
+        )
+
+
+def pattern(name: str) -> Bits:
+    """A 9x9 image: `box`, `cross`, or a B or an X for each quadrant in reading order."""
+    rows, columns = np.indices((_SIDE, _SIDE))
+    box = (rows % (_SIDE - 1) == 0) | (columns % (_SIDE - 1) == 0)
+    cross = (rows == columns) | (rows + columns == _SIDE - 1)
+    letters = np.array(list({"box": "BBBB", "cross": "XXXX"}.get(name, name)))
+    quadrant = 2 * (rows > _SIDE // 2) + (columns > _SIDE // 2)
+    return np.asarray(np.where(letters[quadrant] == "B", box, cross), np.uint8).ravel()

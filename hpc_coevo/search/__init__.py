@@ -1,0 +1,1 @@
+"""DAGA and its baselines behind one batched ask/tell interface."""
