@@ -1,0 +1,3 @@
+from hpc_coevo.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From settings to finished runs: the run loop, local workers, Slurm and status."""

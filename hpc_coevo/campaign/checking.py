@@ -1,0 +1,117 @@
+"""`check`: every mistake that can be found before the queue, and what the runs will cost."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import psutil
+
+from hpc_coevo.campaign.building import build, limited_threads, representatives
+from hpc_coevo.campaign.runner import describe
+from hpc_coevo.config.autoencoders import Ring, Training, UserData
+from hpc_coevo.config.experiment import Run
+from hpc_coevo.config.optimisers import InstanceFile, Search, UserFitness
+from hpc_coevo.errors import UserError
+from hpc_coevo.parallel.world import World
+from hpc_coevo.randomness import Seeds
+
+_TIMED_SECONDS = 0.2
+_RESULT_OVERHEAD, _HISTORY_BYTES = 40_000, 30  # of a result file; for each cell and generation
+
+
+class Estimate(NamedTuple):
+    label: str
+    runs: int
+    cores: int  # of one run
+    seconds: float  # of one run, if it does not reach its target early
+    memory_bytes: int  # of one rank
+    disk_bytes: int  # of one result
+
+
+def read_inputs(runs: Sequence[Run]) -> None:
+    """Read the user's data and problem files. Nothing is compiled or trained."""
+    seen = set()
+    for run in representatives(runs):
+        data, problem = run.settings.tables.get("data"), run.settings.tables.get("problem")
+        if (key := (data or problem or run.settings.job).model_dump_json()) in seen:
+            continue
+        seen.add(key)
+        if isinstance(data, UserData):
+            from hpc_coevo.data.user import user_dataset
+
+            user_dataset(data, World())
+        elif isinstance(problem, InstanceFile):
+            from hpc_coevo.problems.catalogue import build_problem
+
+            build_problem(problem, Seeds(0, 0))
+
+
+def _one_neighbourhood(run: Run) -> Run:
+    """The run with as few cells as do the same work each; on the CPU, if there is no GPU."""
+    tables = dict(run.settings.tables)
+    if isinstance(ring := tables.get("ring"), Ring):
+        size = len(ring.neighbourhood(0))
+        tables["ring"] = ring.model_copy(update={"cells": size, "radius": size, "topology": "ring"})
+    if isinstance(training := tables.get("training"), Training) and training.device == "cuda":
+        import torch
+
+        if not torch.cuda.is_available():
+            tables["training"] = training.model_copy(update={"device": "cpu"})
+    return replace(run, settings=replace(run.settings, tables=tables))
+
+
+def _fitness_seconds(run: Run, problem: UserFitness) -> float:
+    """One evaluation: a whole population of slow ones could take hours."""
+    from hpc_coevo.problems.user import UsersProblem
+
+    users = UsersProblem(problem)
+    solution = users.space.random(1, Seeds(0, 0).stream("check"))
+    began = time.perf_counter()
+    if failures := users.attempt(solution)[1]:
+        raise UserError(f"{problem.fitness.text} failed on a random solution:\n{failures[0]}")
+    return time.perf_counter() - began
+
+
+def _measure(run: Run, count: int) -> Estimate:
+    settings, small = run.settings, _one_neighbourhood(run)
+    algorithm, cores = build(small, World()), settings.cells * settings.job.threads
+    if isinstance(problem := settings.tables.get("problem"), UserFitness):
+        cores *= settings.job.workers
+        seconds = _fitness_seconds(run, problem) * settings.table("search", Search).budget
+        seconds, disk = seconds / settings.job.workers, 0
+    else:
+        with limited_threads(settings.job.threads):
+            algorithm.start({})
+            for least in 0, _TIMED_SECONDS:  # the first step warms up, and is often unlike the rest
+                began, before = time.perf_counter(), algorithm.progress().done
+                while not algorithm.finished:
+                    algorithm.step()
+                    if time.perf_counter() - began >= least:
+                        break
+                if algorithm.progress().done > before:
+                    pace = (time.perf_counter() - began) / (algorithm.progress().done - before)
+            algorithm.close()
+        seconds = pace * algorithm.progress().total / small.settings.cells
+        state = algorithm.state(0)
+        disk = sum(
+            array.nbytes for name, array in state.items() if name.endswith(("member", "weights"))
+        )
+    if isinstance(training := settings.tables.get("training"), Training):
+        seconds = min(seconds, training.deadline_seconds or seconds)
+        disk += settings.cells * (_HISTORY_BYTES * training.generations + 8 * settings.cells)
+    memory = psutil.Process().memory_info().rss
+    return Estimate(run.label, count, cores, seconds, memory, disk + _RESULT_OVERHEAD)
+
+
+def check(runs: Sequence[Run]) -> list[Estimate]:
+    """Take real steps with each set of settings."""
+    counts = Counter(id(run.settings) for run in runs)
+    estimates = []
+    for run in {id(run.settings): run for run in runs}.values():
+        try:
+            estimates.append(_measure(run, counts[id(run.settings)]))
+        except Exception as error:
+            raise UserError(f"{run.label}: {describe(error)[1].rstrip()}") from None
+    return estimates

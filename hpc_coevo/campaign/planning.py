@@ -1,0 +1,28 @@
+"""What `run` and `submit` share: noting the plan, and finding what is left to do."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hpc_coevo.campaign.events import Event, Tell
+from hpc_coevo.campaign.status import Survey
+from hpc_coevo.config.experiment import Experiment, Run
+from hpc_coevo.store.folder import Folder
+
+
+def outstanding(runs: Sequence[Run], folder: Folder) -> tuple[set[str], str]:
+    """The ids of the runs that are neither done nor in hand, and a line about all of them."""
+    survey = Survey(folder)
+    states = {run.id: survey.of(run.id)[0] for run in runs}
+    counts = Counter(states.values())
+    left = {run for run, state in states.items() if state not in ("done", "running", "queued")}
+    others = [f"{counts[s]} already {s}" for s in ("done", "running", "queued") if counts[s]]
+    return left, ", ".join([f"{len(left)} of {len(runs)} runs to do", *others])
+
+
+def record_plan(experiment: Experiment, folder: Folder) -> None:
+    folder.record_plan(experiment.key, {run.id: (run.label, run.trial) for run in experiment.runs})
+
+
+def note_unused(experiment: Experiment, tell: Tell) -> None:
+    if experiment.unused:
+        tell(Event("note", f"no run has a use for {', '.join(experiment.unused)}"))

@@ -1,0 +1,66 @@
+"""A finished run as Python users get it: its numbers, and its best model or solution."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hpc_coevo.arrays import Array, Floats
+from hpc_coevo.config.autoencoders import BuiltInModel, Model, Training, UserModel
+from hpc_coevo.config.section import validated
+from hpc_coevo.errors import UserError
+from hpc_coevo.nets.interface import ROLES, Engine
+from hpc_coevo.store.results import ResultFile
+
+
+@dataclass(frozen=True)
+class Result(ResultFile):
+    """A result file holds no code, so the user's own networks come as `modules`."""
+
+    modules: tuple[Any, Any] | None = None
+
+    def _best(self, name: str) -> Array:
+        best = self.arrays("best")
+        if name not in best:
+            raise UserError(f"{self.path} is a {self.config['algorithm']} run, which has no {name}")
+        return best[name]
+
+    @property
+    def solution(self) -> Array:
+        return self._best("solution")
+
+    def model(self) -> Model:
+        settings = self.config["model"]
+        if "encoder" not in settings:
+            return validated(BuiltInModel, "model", settings)
+        if self.modules is None:
+            raise UserError("this run used your own networks; name them in load_result")
+        return validated(UserModel, "model", settings | dict(zip(ROLES, self.modules, strict=True)))
+
+    def _encoded(self, rows: Any) -> tuple[Engine, Floats]:
+        from hpc_coevo.nets.engines import build_engine
+
+        encoder, data, rows = self._best("encoder"), self.arrays("data"), np.asarray(rows)
+        shape = tuple(map(int, data["shape"]))
+        if rows.ndim < 2 or not len(rows) or math.prod(rows.shape[1:]) != math.prod(shape):
+            raise UserError(f"the model takes rows of shape {shape}, not an array of {rows.shape}")
+        flat = (rows.reshape(len(rows), -1) - data.get("offset", 0.0)) / data.get("scale", 1.0)
+        engine = build_engine(
+            self.model(), Training(), np.ascontiguousarray(flat, np.float32), shape
+        )[0]
+        if any(engine.size(role) != len(self._best(role)) for role in ROLES):
+            raise UserError("these networks are not the ones that the run trained")
+        return engine, engine.encode(encoder, np.arange(len(rows)))
+
+    def encode(self, rows: Any) -> Floats:
+        """The codes of rows that are given in the data's own units."""
+        return self._encoded(rows)[1]
+
+    def reconstruct(self, rows: Any) -> Array:
+        """The rows after encoding and decoding, in their own shape and units."""
+        engine, codes = self._encoded(rows)
+        data, flat = self.arrays("data"), engine.decode(self._best("decoder"), codes)
+        return np.asarray(flat * data.get("scale", 1) + data.get("offset", 0)).reshape(
+            np.shape(rows)
+        )

@@ -1,0 +1,18 @@
+"""The command line: arguments and printing only."""
+
+import os
+import sys
+
+from hpc_coevo.errors import UserError
+
+
+def main() -> None:
+    # OpenBLAS starts a thread for every core as it loads; job.threads raises this again.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from hpc_coevo.campaign.events import RunsFailed, Stopped, exit_status
+    from hpc_coevo.cli.commands import app
+
+    try:
+        app(prog_name="hpc-coevo")
+    except (UserError, RunsFailed, Stopped) as error:
+        sys.exit(exit_status(error))

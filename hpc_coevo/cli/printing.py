@@ -1,0 +1,89 @@
+"""What the commands print."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hpc_coevo.parallel.launch import launched
+from hpc_coevo.store.folder import Folder
+
+if TYPE_CHECKING:
+    from hpc_coevo.campaign.checking import Estimate
+    from hpc_coevo.campaign.slurm.submit import Submitted
+    from hpc_coevo.campaign.status import RunStatus
+    from hpc_coevo.config.experiment import Run
+
+_MOST_LINES = 20
+
+
+def _tally(rows: Sequence["RunStatus"]) -> str:
+    return ", ".join(f"{n} {state}" for state, n in Counter(row.state for row in rows).items())
+
+
+def _some(lines: Sequence[str]) -> None:
+    for line in lines[:_MOST_LINES]:
+        print(line)
+    if len(lines) > _MOST_LINES:
+        print(f"and {len(lines) - _MOST_LINES} more; --json lists all")
+
+
+def status(rows: Sequence["RunStatus"], as_json: bool) -> None:
+    if as_json:
+        counts = Counter(row.state for row in rows)
+        print(json.dumps({"counts": counts, "runs": [row._asdict() for row in rows]}))
+        return
+    by_label: dict[str, list[RunStatus]] = {}
+    for row in rows:
+        by_label.setdefault(row.label, []).append(row)
+    print(f"{len(rows)} runs: {_tally(rows)}")
+    _some([f"  {label}: {_tally(group)}" for label, group in by_label.items()])
+    for state in "running", "stopped", "failed":
+        _some(
+            [
+                f"{state} {row.id} ({row.label}, trial {row.trial}): {row.detail}"
+                + (f"\n  log: {row.log}" if row.log and state == "failed" else "")
+                for row in rows
+                if row.state == state
+            ]
+        )
+
+
+def earlier_results(runs: Sequence["Run"], folder: Folder, seen: set[str]) -> None:
+    """A repeated command shows its results again, if they are few."""
+    from hpc_coevo.campaign.runner import headline
+    from hpc_coevo.store.results import ResultFile
+
+    for run in runs if len(runs) <= _MOST_LINES and launched()[1] == 0 else ():
+        if run.id not in seen and (path := folder.result(run.id)).exists() and seen == {""}:
+            print(f"{run.title}: {headline(ResultFile(path).summary)}; {path}")
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds < 600 else f"{seconds / 3600:,.2f} h"
+
+
+def estimates(rows: Sequence["Estimate"]) -> None:
+    for row in rows:
+        print(
+            f"{row.label}: {row.runs} runs of up to {_duration(row.seconds)} on {row.cores} cores, "
+            f"{row.memory_bytes / 1e6:,.0f} MB of memory a rank"
+        )
+    hours = sum(row.runs * row.cores * row.seconds for row in rows) / 3600
+    disk = sum(row.runs * row.disk_bytes for row in rows) / 1e6
+    count = sum(row.runs for row in rows)
+    print(f"No mistakes found. {count} runs: up to {hours:,.3g} core-hours, about {disk:,.1f} MB")
+
+
+def dry_run(submitted: "Submitted") -> None:
+    for run in submitted.runs:
+        print(run.id, run.title)
+    for number, script in enumerate(submitted.scripts, 1):
+        print(f"\n--- array {number} ---\n{script}")
+    if math.isfinite(submitted.core_hours):
+        print(f"Roughly {submitted.core_hours:,.3g} core-hours; `check` measures them")
+    else:
+        print("The core-hours depend on your code or data; `check` measures them")
+    if math.isfinite(submitted.core_hours_limit):
+        print(f"At most {submitted.core_hours_limit:,.4g} core-hours before any job is requeued")
