@@ -118,5 +118,6 @@ class LipiTraining(CanonicalTraining):
 
 
 class AutoTraining(Training):
+    generations: Count = 100
     batch_size: Count = 20
     learning_rate: Positive | None = None  # fixes every cell's rate, for comparisons

@@ -132,7 +132,7 @@ class Es(Search):
 
 
 class AutoSearch(Search):
-    width: Annotated[int, Field(ge=1, le=4096)] | None = None
+    width: Annotated[int, Field(ge=1, le=4096)] = 1
 
 
 class Transfer(Section):

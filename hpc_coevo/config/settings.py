@@ -126,7 +126,7 @@ class Resolver:
         header, job = self._section("", Header), self._section("job", Job)
         if header.algorithm in get_args(RingAlgorithm):
             return Settings(header, job, self._autoencoder_tables(header.algorithm))
-        tables = self._search_tables(header.algorithm)
+        tables = self._search_tables(header.algorithm, job.workers)
         return Settings(header, job, tables, self._earlier() if "transfer" in tables else ())
 
     def _section(self, table: str, kind: type[Kind], /, **defaults: Any) -> Kind:
@@ -177,17 +177,16 @@ class Resolver:
         given["file"] = find_instance(given["file"], folder, self._locator)
         return self._section("problem", opt.InstanceFile)
 
-    def _search_tables(self, algorithm: str) -> dict[str, Section]:
+    def _search_tables(self, algorithm: str, workers: int) -> dict[str, Section]:
         problem = self._problem()
         kinds: dict[str, type[Section]] = {
             "daga": opt.RealDaga if problem.real else opt.Daga,
             "ga": opt.RealGa if problem.real else opt.Ga,
             "daga-auto": opt.AutoSearch,
         }
-        tables = {
-            "problem": problem,
-            "search": self._section("search", kinds.get(algorithm, opt.Es)),
-        }
+        defaults = {"width": workers} if algorithm == "daga-auto" else {}
+        search = self._section("search", kinds.get(algorithm, opt.Es), **defaults)
+        tables = {"problem": problem, "search": search}
         if algorithm == "daga":
             tables["transfer"] = self._section("transfer", opt.Transfer)
         return tables

@@ -1,20 +1,22 @@
 """What every kind of cell has. A cell does not know how its neighbours arrive."""
 
 import abc
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from hpc_coevo.arrays import Indices, State
+from hpc_coevo.arrays import Floats, Indices, State
 from hpc_coevo.config.autoencoders import Model, Ring, Training
 from hpc_coevo.data.dataset import Dataset
 from hpc_coevo.lipi.member import Member
 from hpc_coevo.nets.interface import ROLES, Engine, Epoch, Objective, Optimiser
 from hpc_coevo.randomness import Seeds, draw_key
 
-_MONITORED_ROWS = 96
+_MONITORED_ROWS, _CENTRED_ROWS = 96, 1000
+_NO_KEY = np.uint64(0)
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,23 @@ class Workshop:
         noise = float(self.model.noise or 0)
         return Objective.named(loss, kl=variational, latent_noise=variational, input_noise=noise)
 
-    def error(self, member: Member, rows: Indices, loss: str = "l1") -> float:
-        """The mean error of a value, without noise; infinite if the pair has diverged."""
+    def loss(
+        self, member: Member, rows: Indices, objective: Objective, key: np.uint64 = _NO_KEY
+    ) -> float:
+        """The mean loss of a row; infinite if the pair has diverged."""
         pair = [member.network("encoder")], [member.network("decoder")]
-        total = self.engine.pair_losses(*pair, rows, Objective.named(loss), np.uint64(0))[0, 0]
-        return float(total) / self.data.rows.shape[1] if np.isfinite(total) else np.inf
+        loss = float(self.engine.pair_losses(*pair, rows, objective, key)[0, 0])
+        return loss if np.isfinite(loss) else np.inf
+
+    def error(self, member: Member, rows: Indices, loss: str = "l1") -> float:
+        """The mean error of a value, without noise."""
+        return self.loss(member, rows, Objective.named(loss)) / self.data.rows.shape[1]
+
+    @functools.cached_property
+    def centre(self) -> Floats:
+        """Roughly the mean training row."""
+        rows = self.seeds.stream("centre").permutation(self.data.train)[:_CENTRED_ROWS]
+        return np.asarray(self.data.rows[rows].mean(axis=0))
 
 
 class Report(NamedTuple):
@@ -47,15 +61,17 @@ class Report(NamedTuple):
     encoder_parent: int  # the cell that the new encoder came from
     decoder_parent: int
     diverged: float  # the share of this generation's offspring that did
+    final_loss_share: float = 1  # in the blend of losses that lipi-auto trains on
 
 
 class Cell(abc.ABC):
     chosen_by = "l1"  # the validation error that picks the ring's best pair
 
-    def __init__(self, number: int, workshop: Workshop, learning_rate: float) -> None:
+    def __init__(self, number: int, workshop: Workshop, learning_rate: float, founder: int) -> None:
+        """Cells with the same `founder` start from the same weights."""
         self.number, self.workshop = number, workshop
         self.neighbourhood = workshop.ring.neighbourhood(number)
-        rng = workshop.seeds.stream("initial", number)
+        rng = workshop.seeds.stream("initial", founder)
         self.member = Member.of(
             *(workshop.engine.initial(role, rng) for role in ROLES),
             learning_rate=learning_rate,

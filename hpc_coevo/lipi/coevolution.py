@@ -30,7 +30,7 @@ class CoevolvingCell(Cell):
         assert isinstance(workshop.ring, LipiRing) and isinstance(workshop.training, LipiTraining)
         self._ring, self._training = workshop.ring, workshop.training
         self._objective = workshop.objective(self._training.loss)
-        super().__init__(number, workshop, self._training.learning_rate)
+        super().__init__(number, workshop, self._training.learning_rate, number)
 
     def advance(self, members: Sequence[Member], elapsed: float) -> Report:
         rng = self.stream()

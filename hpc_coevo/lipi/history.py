@@ -13,6 +13,7 @@ _REAL = (
     "l1",
     "learning_rate",
     "diverged",
+    "final_loss_share",
     "compute_seconds",
     "wait_seconds",
     "cpu_seconds",

@@ -15,17 +15,15 @@ from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, Optimiser
 class JointCell(Cell):
     """Keeps Adam's moments from one generation to the next."""
 
-    def __init__(self, number: int, workshop: Workshop, learning_rate: float) -> None:
-        super().__init__(number, workshop, learning_rate)
+    def __init__(self, number: int, workshop: Workshop, learning_rate: float, founder: int) -> None:
+        super().__init__(number, workshop, learning_rate, founder)
         self.forget_moments()
 
     def forget_moments(self) -> None:
         self._moments = {role: Moments.zeros(len(self.member.network(role))) for role in ROLES}
 
-    def trained(self, parent: Member, epochs: Sequence[Epoch], **header: float) -> Member:
-        founders = {f"{role}_founder": parent[f"{role}_founder"] for role in ROLES}
-        header |= {"generation": self.member.generation + 1, **founders}
-        child = Member.of(parent.network("encoder"), parent.network("decoder"), **header)
+    def trained(self, parent: Member, epochs: Sequence[Epoch]) -> Member:
+        child = parent.changed(generation=self.member.generation + 1)
         encoder, decoder = (Learner(child.network(role), self._moments[role]) for role in ROLES)
         for epoch in epochs:
             self.workshop.engine.train(encoder, decoder, epoch)
@@ -46,16 +44,14 @@ class CanonicalCell(JointCell):
     def __init__(self, number: int, workshop: Workshop) -> None:
         assert isinstance(workshop.training, CanonicalTraining)
         self._training = workshop.training
-        super().__init__(number, workshop, self._training.learning_rate)
+        super().__init__(number, workshop, self._training.learning_rate, number)
 
     def advance(self, members: Sequence[Member], elapsed: float) -> Report:
         rate, objective = self._training.learning_rate, self.workshop.objective(self._training.loss)
         optimiser = Optimiser(rate, self._training.optimiser == "adam")
         epoch = self.epoch(objective, optimiser, self.stream())
-        self.member = self.trained(self.member, [epoch], learning_rate=rate)
-        pair = [self.member.network("encoder")], [self.member.network("decoder")]
-        batch = epoch.rows[: epoch.batch_size]
-        loss = self.workshop.engine.pair_losses(*pair, batch, objective, epoch.key)[0, 0]
+        self.member = self.trained(self.member, [epoch])
+        loss = self.workshop.loss(self.member, epoch.rows[: epoch.batch_size], objective, epoch.key)
         if not np.isfinite(loss):
             raise UserError(
                 f"the model diverged in generation {self.member.generation}; "

@@ -11,7 +11,8 @@ _HEADER = np.dtype(
     [
         ("generation", np.int64),
         ("learning_rate", np.float64),
-        ("score", np.float64),
+        ("score", np.float64),  # this and the next are for lipi-auto
+        ("turn", np.float64),
         ("encoder_founder", np.int32),  # the cell whose first encoder this one descends from
         ("decoder_founder", np.int32),
     ]
@@ -32,9 +33,19 @@ class Member:
     @classmethod
     def of(cls, encoder: Floats, decoder: Floats, **header: float) -> "Member":
         buffer = np.concatenate([np.zeros(_HEADER_FLOATS, np.float32), encoder, decoder])
+        return cls(buffer, len(encoder)).changed(None, **header)
+
+    def changed(self, weights: Floats | None = None, **header: float) -> "Member":
+        """A copy with other weights, or other fields in its header."""
+        body = self.weights if weights is None else weights
+        buffer = np.concatenate([self.buffer[:_HEADER_FLOATS], body], dtype=np.float32)
         for name, value in header.items():
             buffer[:_HEADER_FLOATS].view(_HEADER)[name] = value
-        return cls(buffer, len(encoder))
+        return Member(buffer, self.encoder_size)
+
+    @property
+    def weights(self) -> Floats:
+        return self.buffer[_HEADER_FLOATS:]
 
     def blank(self) -> "Member":
         return Member(np.empty_like(self.buffer), self.encoder_size)

@@ -10,6 +10,7 @@ from hpc_coevo.data.clustering import binary_clustering
 from hpc_coevo.data.dataset import Dataset
 from hpc_coevo.data.user import user_dataset
 from hpc_coevo.errors import UserError, require_memory
+from hpc_coevo.lipi.auto import AutoCell
 from hpc_coevo.lipi.cell import Cell, Workshop
 from hpc_coevo.lipi.coevolution import CoevolvingCell
 from hpc_coevo.lipi.joint import CanonicalCell
@@ -21,6 +22,7 @@ from hpc_coevo.randomness import Seeds
 
 _CELLS: dict[str, Callable[[int, Workshop], Cell]] = {
     "lipi-ae": CoevolvingCell,
+    "lipi-auto": AutoCell,
     "canonical-ae": CanonicalCell,
 }
 

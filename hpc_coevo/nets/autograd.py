@@ -26,6 +26,7 @@ from hpc_coevo.nets.interface import (
 from hpc_coevo.nets.kernels.autoencoder import fill_noise
 from hpc_coevo.nets.modules import Bound, Factory, flattened, seeded
 
+_MARGIN = 2.0**-23
 _BULK = 256  # rows at a time where no gradient is needed
 _INPUT_NOISE, _LATENT_NOISE = 0, 1
 
@@ -243,6 +244,6 @@ def _bulks(rows: Indices) -> Iterator[Indices]:
 
 
 def _cross_entropy(output: Tensor, target: Tensor, reduction: str) -> Tensor:
-    """Unlike torch's, it gives NaN for a diverged network instead of raising."""
-    finite = functional.binary_cross_entropy(output.nan_to_num(), target, reduction=reduction)
-    return finite + 0 * output.detach().sum()
+    """torch's raises on NaN, and on the hold-out values that scaling leaves outside [0, 1]."""
+    inside = _MARGIN + (1 - 2 * _MARGIN) * output
+    return -(target * inside.log() + (1 - target) * (1 - inside).log()).sum()

@@ -61,7 +61,9 @@ class CompiledEngine:
 
     def train(self, encoder: Learner | Partners, decoder: Learner | Partners, epoch: Epoch) -> None:
         encoder_steps = decoder_steps = kernels.FROZEN
+        centre = np.empty(0, np.float32) if epoch.centre is None else epoch.centre
         if isinstance(encoder, Learner):
+            self._shift_bias(encoder, centre)
             encoder_steps = self._encoder.begin(encoder)
             codes = np.empty((0, 0), np.float32)
         else:
@@ -84,6 +86,7 @@ class CompiledEngine:
             self.sigmoid_output,
             self._data,
             epoch.rows,
+            centre[None],
             epoch.batch_size,
             epoch.objective,
             epoch.optimiser,
@@ -92,6 +95,14 @@ class CompiledEngine:
         for side, network in (self._encoder, encoder), (self._decoder, decoder):
             if isinstance(network, Learner):
                 side.end(network, epoch.batches)
+        if isinstance(encoder, Learner):
+            self._shift_bias(encoder, -centre)
+
+    def _shift_bias(self, encoder: Learner, centre: Floats) -> None:
+        if len(centre):
+            weight, bias = self.model.encoder.layers(encoder.weights)[0]
+            with np.errstate(all="ignore"):
+                bias += (weight * centre).sum(axis=1)
 
     def _partners_codes(self, partners: Partners, epoch: Epoch) -> Floats:
         """Frozen encoders can do their rows in bulk, however small the batches are."""

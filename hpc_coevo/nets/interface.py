@@ -79,6 +79,9 @@ class Epoch:
     objective: Objective
     optimiser: Optimiser
     key: np.uint64
+    # A learning dense encoder steps as if this had been taken off its inputs and added to its
+    # first bias. That is the same function, but easier to descend. Autograd ignores it.
+    centre: Floats | None = None
 
     @property
     def batches(self) -> int:

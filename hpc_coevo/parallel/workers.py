@@ -30,10 +30,8 @@ def pickled(value: Any) -> bytes:
     try:
         return bytes(cloudpickle.dumps(value))
     except Exception as error:
-        advice = "put it in a file, and name it as file.py:name"
-        raise UserError(
-            f"an object cannot be sent to other processes ({error}); {advice}"
-        ) from None
+        advice = "name it as file.py:name"
+        raise UserError(f"other processes cannot get an object ({error}); {advice}") from None
 
 
 class Worker:

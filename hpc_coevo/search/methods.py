@@ -5,6 +5,7 @@ import numpy as np
 from hpc_coevo.config import optimisers as config
 from hpc_coevo.config.settings import Settings
 from hpc_coevo.problems.problem import Space
+from hpc_coevo.search.auto.portfolio import DagaAuto
 from hpc_coevo.search.daga import Daga
 from hpc_coevo.search.ga import Ga
 from hpc_coevo.search.optimiser import Optimiser
@@ -17,5 +18,9 @@ def make_optimiser(settings: Settings, space: Space, rng: np.random.Generator) -
         return Daga(space, search, rng)
     if isinstance(search, config.Ga):
         return Ga(space, search, rng)
+    if isinstance(search, config.AutoSearch):
+        return DagaAuto(
+            space, search.width, getattr(settings.tables["problem"], "noisy", False), rng
+        )
     strategy = CmaEs if settings.algorithm == "cma-es" else OnePlusOne
     return strategy(space, settings.table("search", config.Es), rng)

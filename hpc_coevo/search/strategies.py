@@ -58,8 +58,11 @@ class CmaEs(Optimiser):
 
     _remembered = ("_restarts", "_seed")
 
-    def __init__(self, space: Space, settings: config.Es, rng: np.random.Generator) -> None:
+    def __init__(
+        self, space: Space, settings: config.Es, rng: np.random.Generator, width: int = 1
+    ) -> None:
         super().__init__(space, rng)
+        self._width = width  # populations are multiples of it
         self._low, high = _box(space, "cma-es")
         require_memory(64 * space.size**2, "CMA-ES")
         self._span = high - self._low
@@ -71,9 +74,10 @@ class CmaEs(Optimiser):
         with warnings.catch_warnings(action="ignore"):
             import cma
         rng, size = np.random.default_rng([self._seed, self._restarts]), max(2, self.space.size)
+        population = (4 + int(3 * math.log(size))) * 2 ** min(self._restarts, 9)
         options = {
             "bounds": [0, 1],
-            "popsize": (4 + int(3 * math.log(size))) * 2 ** min(self._restarts, 9),
+            "popsize": -(-population // self._width) * self._width,
             "randn": lambda *shape: rng.standard_normal(shape),
             "seed": math.nan,  # leaves numpy's global generator alone
             "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,  # its rival draws from that one

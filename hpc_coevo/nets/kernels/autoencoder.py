@@ -24,6 +24,7 @@ from hpc_coevo.nets.kernels.rows import (
     gather,
     loss_deltas,
     loss_sum,
+    read,
     write,
 )
 
@@ -107,6 +108,13 @@ def _feed(net: Net, table: Floats, rows: Indices, noise: float, key: np.uint64) 
 
 
 @helper
+def _subtract(centre: Floats, chunk: Floats, rows: int) -> None:
+    for row in range(rows):
+        for column in range(0, centre.shape[1], STRIP):
+            store(chunk, (row, column), load(chunk, (row, column)) - read(centre, 0, column))
+
+
+@helper
 def _copy_out(chunk: Floats, table: Floats, places: Indices) -> None:
     for at in range(len(places)):
         for column in range(table.shape[1]):
@@ -187,6 +195,7 @@ def train(
     squash: bool,
     data: Floats,
     rows: Indices,
+    centre: Floats,
     batch_size: int,
     objective: Objective,
     optimiser: Optimiser,
@@ -208,6 +217,7 @@ def train(
             chunk, count = rows[start:stop], stop - start
             if encoder_learns:
                 _feed(encoder, data, chunk, objective.input_noise, key)
+                _subtract(centre, entrance(encoder, encoder.values), count)
                 _encode(encoder, encoder_state[0], decoder, chunk, objective, key)
             else:
                 _feed(decoder, codes, places[start:stop], 0.0, key)
