@@ -23,10 +23,9 @@ from hpc_coevo.nets.interface import Objective, Optimiser
 _RATES = {"compiled": (3e-3, 1.5e-2), "autograd": (1e-3, 1e-2)}
 _WARM_UP = 3  # generations
 _TURN, _TURN_LENGTH, _DECAY = 0.2, 0.6, 0.6  # shares of the run
-_TOLERANCE = 0.05  # by which the mean may be worse than the best member
 _SETBACK = 0.1  # in one generation, which shows that the rate is too high
 _MOMENTUM = 0.7  # from generation to generation
-_NOISE = 0.8  # on the inputs, as a share of the root mean squared error
+_NOISE = 0.7  # on the inputs, as a share of the root mean squared validation error
 _LEAST_STEPS, _SCORED_ROWS = 50, 240
 
 
@@ -72,7 +71,7 @@ class AutoCell(JointCell):
         pull = sum((member.weights - own.weights for member in members[1:]), np.float32(0))
         mean = own.changed(own.weights + pull / len(members))
         score, best = self._score(mean, progress), int(np.argmin(scores))
-        if score <= scores[best] + _TOLERANCE * abs(scores[best]):
+        if score <= scores[best]:
             return mean, score, self.number
         winner = members[best]
         self._start, self._velocity = winner.weights, np.zeros_like(own.weights)
@@ -96,10 +95,8 @@ class AutoCell(JointCell):
 
         blend, share = self._blend(progress, parent["turn"])
         kind = self.workshop.objective(training.loss)
-        noise = (
-            kind.input_noise
-            or _NOISE * min(self.workshop.error(parent, self.monitored, "mse"), 1) ** 0.5
-        )
+        unseen = self.workshop.error(parent, self._scored, "mse")
+        noise = kind.input_noise or _NOISE * math.sqrt(min(unseen, 1))
         objective = blend._replace(kl=kind.kl, latent_noise=kind.latent_noise, input_noise=noise)
         optimiser = Optimiser(rate * min((generation + 0.5) / _WARM_UP, decay), True, 0.9, 0.99)
         passes = -(-_LEAST_STEPS // -(-len(self.rows) // training.batch_size))

@@ -24,7 +24,7 @@ from hpc_coevo.nets.kernels.rows import (
     gather,
     loss_deltas,
     loss_sum,
-    read,
+    subtract,
     write,
 )
 
@@ -105,13 +105,6 @@ def _encode(
 @helper
 def _feed(net: Net, table: Floats, rows: Indices, noise: float, key: np.uint64) -> None:
     gather(table, rows, GAUSSIAN, noise, key, entrance(net, net.values))
-
-
-@helper
-def _subtract(centre: Floats, chunk: Floats, rows: int) -> None:
-    for row in range(rows):
-        for column in range(0, centre.shape[1], STRIP):
-            store(chunk, (row, column), load(chunk, (row, column)) - read(centre, 0, column))
 
 
 @helper
@@ -217,7 +210,7 @@ def train(
             chunk, count = rows[start:stop], stop - start
             if encoder_learns:
                 _feed(encoder, data, chunk, objective.input_noise, key)
-                _subtract(centre, entrance(encoder, encoder.values), count)
+                subtract(centre, entrance(encoder, encoder.values), count)
                 _encode(encoder, encoder_state[0], decoder, chunk, objective, key)
             else:
                 _feed(decoder, codes, places[start:stop], 0.0, key)

@@ -60,6 +60,14 @@ def gather(
 
 
 @helper
+def subtract(centre: Floats, chunk: Floats, rows: int) -> None:
+    """Take a table of one row, or of no columns, off each row."""
+    for row in range(rows):
+        for column in range(0, centre.shape[1], STRIP):
+            store(chunk, (row, column), load(chunk, (row, column)) - read(centre, 0, column))
+
+
+@helper
 def activate(chunk: Floats, rows: int, width: int, activation: int) -> None:
     for row in range(rows):
         for column in range(0, 0 if activation == IDENTITY else width, STRIP):

@@ -88,7 +88,7 @@ class Mixing(Optimiser):
             elif lane.left:
                 lane.left -= 1
                 return lane.string ^ lane.neutral & self._random.getrandbits(self._size)
-            elif lane.phase == FLIP and 2 * lane.neutral.bit_count() > len(lane.order):
+            elif lane.phase == FLIP and 2 * lane.neutral.bit_count() >= len(lane.order):
                 lane.phase, lane.left = REDRAW, _REDRAWS * self._size  # a plateau
             else:
                 lane.gained = True

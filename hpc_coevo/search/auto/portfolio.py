@@ -18,7 +18,7 @@ from hpc_coevo.search.optimiser import Optimiser
 from hpc_coevo.search.strategies import CmaEs
 
 _TRIAL = 20  # evaluations for each bit or value before either search is favoured
-_FAVOUR = 4
+_FAVOURS = 6, 4  # how much more the first or the second gets while it is ahead
 
 
 class DagaAuto(Optimiser):
@@ -42,13 +42,11 @@ class DagaAuto(Optimiser):
         return self.searches[self._turn].batch
 
     def _learn(self, batch: Array, scores: Doubles) -> None:
-        own, other = self.searches[self._turn], self.searches[self._turn - 1]
-        own.tell(scores)
+        self.searches[self._turn].tell(scores)
         self._spent += len(batch)
-        behind = (
-            self._spent > 2 * _TRIAL * self.space.size and own.best_fitness < other.best_fitness
-        )
-        self._lead += len(batch) * (_FAVOUR if behind else 1) * (-1 if self._turn else 1)
+        leader = int(self.searches[-1].best_fitness > self.searches[0].best_fitness)
+        behind = self._spent > 2 * _TRIAL * self.space.size and self._turn != leader
+        self._lead += len(batch) * (_FAVOURS[leader] if behind else 1) * (-1 if self._turn else 1)
 
     def warm_up(self) -> None:
         if self.space.bounds is None:

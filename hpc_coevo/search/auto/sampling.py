@@ -26,21 +26,17 @@ class Style(NamedTuple):
     tournament: int
     steps: int
     critic_rate: float
-    critic_decay: float = 0.0
-    critic_batch: int = 48
-    critic_steps: int = 4
-    recent: int = 2500
-    patience: float = 50
-    top: float = 0.1
-    growth: float = 1.5
+    critic_decay: float
+    critic_batch: int
+    centring: float  # how quickly the critic's origin follows the evaluated strings
+    patience: int  # evaluations without a gain, for each member, before a restart
 
 
-STYLES = [
-    Style(160, 16, 0.25, 0.55, 0.75, 0.02, 2.0, 2, 1, 0.01),
-    Style(250, 2, 0.45, 0.35, 1.3, 0.05, 1.3, 1, 2, 0.03),
-]
+_GREEDY = Style(160, 16, 0.25, 0.55, 0.75, 0.02, 0.5, 2, 2, 0.03, 0.1, 96, 0.1, 25)
+_NICHED = Style(250, 2, 0.45, 0.35, 1.3, 0.05, 1.3, 1, 2, 0.03, 0.0, 48, 0.0, 50)
 _BATCH = _HIDDEN = 32
-_MOST_GROWTH = 16
+_TOP, _RECENT, _CRITIC_STEPS = 0.1, 2500, 4
+_ROUND, _GROWTH, _MOST_ROUNDS = 4, 1.5, 7  # populations grow after each round of restarts
 
 
 def _signs(bits: Array) -> Floats:
@@ -50,6 +46,7 @@ def _signs(bits: Array) -> Floats:
 class Sampling(Optimiser):
     _remembered = (
         "_restarts",
+        "_endings",
         "_stale",
         "_members",
         "_scores",
@@ -61,33 +58,37 @@ class Sampling(Optimiser):
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
         self._memory, self._count = memory, -(-_BATCH // width) * width
-        self._restarts = 0
+        self._restarts, self._endings = 0, np.empty(0)
         self._begin()
 
     @property
     def _style(self) -> Style:
-        return STYLES[self._restarts % len(STYLES)]
+        """Greedy until it ends twice at one score, which suggests a trap; then mostly niched."""
+        trapped = len(set(self._endings.tolist())) < len(self._endings)
+        return _NICHED if trapped and self._restarts % _ROUND else _GREEDY
 
     @property
     def _population(self) -> int:
-        return int(
-            self._style.population
-            * min(self._style.growth ** min(self._restarts // len(STYLES), 99), _MOST_GROWTH)
-        )
+        return int(self._style.population * _GROWTH ** min(self._restarts // _ROUND, _MOST_ROUNDS))
+
+    def _restart(self) -> None:
+        self._endings = np.append(self._endings, self._scores.max())[-16:]
+        self._restarts += 1
+        self._begin()
 
     def _begin(self) -> None:
         size = self.space.size
         self._denoiser = Denoiser(self.rng.uniform(-0.01, 0.01, (size, _HIDDEN)), _BATCH, "tanh")
         self._critic = Critic(size, _HIDDEN, self.rng)
         self._members, self._scores = self.space.random(0, self.rng), np.empty(0)
-        self._recent = np.zeros((self._style.recent, size), np.float32)
-        self._recent_scores = np.zeros(self._style.recent)
+        self._recent = np.zeros((_RECENT, size), np.float32)
+        self._recent_scores = np.zeros(_RECENT)
         self._stale = self._told = 0
 
     def _train(self) -> None:
         style, rng = self._style, self.rng
         fittest = self._members[
-            np.argsort(-self._scores, kind="stable")[: int(style.top * len(self._scores))]
+            np.argsort(-self._scores, kind="stable")[: int(_TOP * len(self._scores))]
         ]
         batches = rng.integers(len(fittest), size=(style.steps, _BATCH))
         adam = interface.Optimiser(style.rate, True, 0.9, 0.99)
@@ -96,7 +97,7 @@ class Sampling(Optimiser):
             _signs(targets), targets, batches, masking, adam, style.decay, draw_key(rng)
         )
         batches = rng.integers(
-            min(self._told, len(self._recent)), size=(style.critic_steps, style.critic_batch)
+            min(self._told, len(self._recent)), size=(_CRITIC_STEPS, style.critic_batch)
         )
         adam = adam._replace(rate=style.critic_rate)
         self._critic.train(self._recent, self._recent_scores, batches, adam, style.critic_decay)
@@ -134,6 +135,8 @@ class Sampling(Optimiser):
         places = (self._told + np.arange(len(batch))) % len(self._recent)
         self._recent[places], self._recent_scores[places] = _signs(batch), scores
         self._told += len(batch)
+        centre = self._critic.centre
+        centre += self._style.centring * (self._recent[places].mean(axis=0) - centre)
         gained = scores.max() > self._scores.max(initial=-np.inf)
         self._stale = 0 if gained else self._stale + len(batch)
         if len(self._members) < self._population:
@@ -143,8 +146,7 @@ class Sampling(Optimiser):
         window = int(self._style.window * len(self._members))
         restricted_tournament(self._members, self._scores, batch, scores, window, self.rng)
         if self._stale > self._style.patience * len(self._members):
-            self._restarts += 1
-            self._begin()
+            self._restart()
 
     def _components(self) -> dict[str, Any]:
         return {"denoiser": self._denoiser, "critic": self._critic}
