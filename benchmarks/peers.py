@@ -4,7 +4,7 @@ import numpy as np
 
 
 def gomea_run(fitness, size, target, budget, seed):
-    """The evaluations and best fitness of the `gomea` package, with a learnt linkage tree, maximising."""
+    """Whether the `gomea` package reaches the target, its evaluations and its best fitness."""
     import gomea
 
     class Counted(gomea.fitness.BBOFitnessFunctionDiscrete):
@@ -18,9 +18,10 @@ def gomea_run(fitness, size, target, budget, seed):
             return value
 
     counted = Counted(size, value_to_reach=target)
+    tree = gomea.linkage.LinkageTree()  # gomea does not keep it alive itself
     search = gomea.DiscreteGOMEA(
         fitness=counted,
-        linkage_model=gomea.linkage.LinkageTree(),
+        linkage_model=tree,
         max_number_of_evaluations=budget,
         random_seed=seed,
     )

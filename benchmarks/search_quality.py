@@ -70,9 +70,9 @@ def cells(outcomes):
     return f"{sum(solved)}/{len(solved)}", *averages
 
 
-def compared(name, trials):
+def compared(name, trials=20, peer_trials=10):
     on_reals = "target" in PROBLEMS[name][0]
-    peer = ours(experiment(name, trials, "cma-es")) if on_reals else gomea(name, trials)
+    peer = ours(experiment(name, peer_trials, "cma-es")) if on_reals else gomea(name, peer_trials)
     return (
         name,
         *cells(ours(experiment(name, trials))),
@@ -81,12 +81,12 @@ def compared(name, trials):
     )
 
 
-def quality(trials=20):
+def quality():
     header = "problem", "solved", "mean", "median", "peer", "solved", "mean", "median"
-    table("daga-auto and its peers", header, (compared(name, trials) for name in PROBLEMS))
+    table("daga-auto and its peers", header, map(compared, PROBLEMS))
 
 
-def widths(trials=10):
+def widths(trials=5):
     def row(name):
         return name, *(cells(ours(experiment(name, trials, width=w)))[1] for w in (1, 16, 64))
 

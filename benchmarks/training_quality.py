@@ -1,4 +1,4 @@
-"""lipi-auto's hold-out L1: on the paper's instances, against single models, and without exchange."""
+"""lipi-auto's hold-out L1: on the paper's instances, beside single models, without exchange."""
 
 import tempfile
 

@@ -1,5 +1,7 @@
 """The compiled engine against autograd, and autograd against a textbook PyTorch loop."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -136,3 +138,14 @@ def test_training_leaves_the_callers_arithmetic_alone():
     _, (engine, _), networks = setting()
     changes(engine, networks, ROLES, Epoch(np.arange(9), 2, OBJECTIVES["vae"], Optimiser(0.1), KEY))
     assert np.float32(1e-38) / np.float32(4) > 0
+
+
+def test_centring_steps_in_the_shifted_coordinates():
+    data, (engine, _), networks = setting("ae")
+    epoch = Epoch(np.arange(53), 53, Objective(mse=1.0), Optimiser(1.0, adam=False), KEY)
+    centre, first = data.mean(axis=0), engine.model.encoder.layers
+    weight, bias = first(changes(engine, networks, ["encoder"], epoch))[0]
+    expected = weight - np.outer(bias, centre)
+    moved = first(changes(engine, networks, ["encoder"], replace(epoch, centre=centre)))[0]
+    assert_close(moved[0], expected, 1e-3)
+    assert_close(moved[1], bias - expected @ centre, 1e-3)
