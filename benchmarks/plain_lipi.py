@@ -19,7 +19,11 @@ def stack(widths):
 
 
 class PlainCell:
-    def __init__(self, rows, make_encoder, make_decoder, neighbourhood, batch_size, kind):
+    def __init__(self, rows, make_encoder, make_decoder, neighbourhood, batch_size, kind, tuned):
+        self.tuned = tuned  # with torch.compile, and the fused Adam
+        if tuned:
+            self.loss = torch.compile(self.loss, dynamic=False)
+            self.reconstruction_loss = torch.compile(self.reconstruction_loss, dynamic=False)
         self.rows, self.batch_size, self.kind = torch.from_numpy(rows), batch_size, kind
         self.encoders = [make_encoder().requires_grad_(False).eval() for _ in range(neighbourhood)]
         self.decoders = [make_decoder().requires_grad_(False).eval() for _ in range(neighbourhood)]
@@ -65,7 +69,8 @@ class PlainCell:
         ]
         encoder, decoder = (child.requires_grad_(True).train() for child in children)
         optimisers = [
-            torch.optim.Adam(child.parameters(), 1e-5, (0.5, 0.999)) for child in children
+            torch.optim.Adam(child.parameters(), 1e-5, (0.5, 0.999), fused=self.tuned or None)
+            for child in children
         ]
         for places in torch.randperm(len(self.rows)).split(self.batch_size):
             batch = self.rows[places]

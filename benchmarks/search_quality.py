@@ -9,6 +9,8 @@ from benchmarks.timing import table
 from hpc_coevo.config.experiment import load_experiment
 from hpc_coevo.problems.catalogue import build_problem
 from hpc_coevo.randomness import Seeds
+from hpc_coevo.search.evaluator import Evaluator
+from hpc_coevo.search.methods import make_optimiser
 
 SEED = 2027  # not one that anything was tuned on
 
@@ -70,7 +72,7 @@ def cells(outcomes):
     return f"{sum(solved)}/{len(solved)}", *averages
 
 
-def compared(name, trials=20, peer_trials=10):
+def compared(name, trials=20, peer_trials=5):
     on_reals = "target" in PROBLEMS[name][0]
     peer = ours(experiment(name, peer_trials, "cma-es")) if on_reals else gomea(name, peer_trials)
     return (
@@ -81,9 +83,46 @@ def compared(name, trials=20, peer_trials=10):
     )
 
 
-def quality():
+def peers():
     header = "problem", "solved", "mean", "median", "peer", "solved", "mean", "median"
     table("daga-auto and its peers", header, map(compared, PROBLEMS))
+
+
+def parts(trials=5):
+    """Each search on its own, beside both together."""
+
+    def alone(name, part):
+        outcomes = []
+        for run in load_experiment(experiment(name, trials, budget=60_000)).runs:
+            settings, seeds = run.settings, Seeds(SEED, run.trial)
+            problem = build_problem(settings.tables["problem"], seeds)
+            optimiser = make_optimiser(settings, problem.space, seeds.stream("search"))
+            optimiser.searches = optimiser.searches[part]
+            evaluator = Evaluator(
+                problem, settings.tables["problem"].target, settings.tables["search"]
+            )
+            while (
+                fitness := evaluator.evaluate(optimiser.batch)
+            ) is not None and not evaluator.finished:
+                optimiser.tell(fitness)
+            outcomes.append((evaluator.solved, evaluator.used))
+        return ", ".join(cells(outcomes)[:2])
+
+    names = (
+        "HIFF-128",
+        "Royal Road",
+        "Knapsack 500",
+        "Shifted Rosenbrock-10",
+        "Shifted Rastrigin-10",
+    )
+    rows = (
+        (name, *(alone(name, slice(*ends)) for ends in ((0, 1), (1, 2), (0, 2)))) for name in names
+    )
+    table(
+        "Solved, and mean evaluations of 60,000",
+        ("problem", "first alone", "second alone", "both"),
+        rows,
+    )
 
 
 def widths(trials=5):

@@ -1,6 +1,7 @@
 """One run from its claim to its result file, whatever happens on the way."""
 
 import contextlib
+import resource
 import sys
 import traceback
 from dataclasses import dataclass, field
@@ -125,6 +126,10 @@ class Runner:
             world.patience = max(World.patience, world.patience)
             outcome = world.together(algorithm.outcome)
         launch = {"ranks": world.size, "mpi_library": world.library, "hosts": world.hosts()}
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+            1 if sys.platform == "darwin" else 1024
+        )
+        launch["peak_memory_bytes"] = max(world.gather_all(peak))
 
         def write_population() -> None:
             image = hdf5.to_bytes({}, algorithm.population())

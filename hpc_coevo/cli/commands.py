@@ -8,6 +8,7 @@ import typer
 from hpc_coevo.campaign.events import LogLines
 from hpc_coevo.cli import printing
 from hpc_coevo.errors import UserError
+from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
 
 app = typer.Typer(
@@ -31,6 +32,20 @@ def _overrides(sets: list[str] | None) -> dict[str, Any]:
     from hpc_coevo.config.experiment import parse_override
 
     return dict(map(parse_override, sets or []))
+
+
+@app.command()
+def init(
+    path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("experiment.toml"),
+    search: Annotated[bool, typer.Option("--search", help="For an optimiser.")] = False,
+) -> None:
+    """Write an experiment file to start from."""
+    starter = Path(__file__).with_name("starters") / (
+        "search.toml" if search else "autoencoder.toml"
+    )
+    if not publish(path, starter.read_bytes(), overwrite=False):
+        raise UserError(f"{path} exists already; name another file")
+    print(f"wrote {path}")
 
 
 @app.command()

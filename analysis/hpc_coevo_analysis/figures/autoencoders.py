@@ -80,7 +80,10 @@ def _reconstructions(study: Study, panel: Panel) -> Figure:
             picture = axes.imshow(style.tiled(images), cmap="cividis", vmin=0, vmax=1)
             style.bare(axes)
         else:
-            picture = axes.imshow(rows[:20, :100], cmap="cividis", vmin=0, vmax=1, aspect="auto")
+            first = max(0, rows.shape[1] // 2 - 50)  # the edges of flattened images are blank
+            middle = rows[:20, first : first + 100]
+            extent = first - 0.5, first + middle.shape[1] - 0.5, len(middle) - 0.5, -0.5
+            picture = axes.imshow(middle, "cividis", vmin=0, vmax=1, aspect="auto", extent=extent)
             axes.locator_params(integer=True)
             axes.set_xlabel("column" if label == "output" else "")
         axes.set_ylabel(label)

@@ -56,7 +56,7 @@ def _learning_rates(study: Study, panel: Panel, group: Group) -> Figure:
     figure, axes = style.plot(f"{panel.label}: {group.label}", "generation", "learning rate")
     rates = _of_median(study, group, "history/learning_rate")[:, :64]
     axes.plot(np.arange(1, len(rates) + 1), rates, color=style.COLOURS[0], alpha=0.5, linewidth=0.7)
-    style.logarithmic(axes, "y")
+    axes.set_ylim(0)
     return figure
 
 

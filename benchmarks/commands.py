@@ -1,0 +1,95 @@
+"""How long users wait for commands."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+
+import hpc_coevo
+from benchmarks.scaling import BIN, CONFIGS
+from benchmarks.timing import side_by_side, table
+from hpc_coevo.campaign.building import build
+from hpc_coevo.config.experiment import load_experiment
+from hpc_coevo.parallel.world import World
+from hpc_coevo.store.checkpoints import Checkpoints
+
+
+def seconds_of(*arguments, **variables):
+    began = time.perf_counter()
+    command = [BIN / "hpc-coevo", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    return time.perf_counter() - began
+
+
+def _checkpoint_seconds(folder):
+    ring = build(load_experiment(CONFIGS / "quickstart.toml").runs[0], World())
+    ring.start({})
+    saver = Checkpoints(folder, World(), ring, 5)
+    return side_by_side(ring.step, saver.save)[1]
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, start = Path(scratch), CONFIGS / "quickstart.toml"
+        short = "run", start, "--set=training.generations=1", "--set=ring.cells=1", "--out"
+        (many := folder / "many.toml").write_text(
+            f'algorithm = "ga"\ntrials = 10\nproblem.name = "max-ones"\nsweep."search.budget" = {list(range(1, 1001))}'
+        )
+        big, seeds = folder / "big", iter(range(99))
+
+        def median(*arguments):
+            return side_by_side(lambda: seconds_of(*arguments), rounds=3)[0]
+
+        rows = {
+            "`--help`": median("--help"),
+            "a run of one generation, cold cache": seconds_of(
+                *short, folder / "a", XDG_CACHE_HOME=scratch
+            ),
+            "the same, warm": side_by_side(
+                lambda: seconds_of(*short, folder / str(next(seeds))), rounds=3
+            )[0],
+            "`status`": median("status", folder / "a"),
+            "planning 10,000 runs, and doing one": seconds_of(
+                "run", many, "--out", big, "--index=0"
+            ),
+            "`submit --dry-run` of 10,000 runs": seconds_of(
+                "submit", many, "--dry-run", PATH=str(BIN)
+            ),
+            "`status` of 10,000 runs": median("status", big),
+            "200 tiny runs on one worker": seconds_of(
+                "run", many, "--out", big, "--set=search.budget=9", "--set=trials=200"
+            ),
+            "a checkpoint of five cells": _checkpoint_seconds(folder / "saved"),
+        }
+    table("Commands", ("what", "seconds"), ((name, f"{value:.2f}") for name, value in rows.items()))
+
+
+def _copies(original, out, count):
+    """One result as `count`: 10 tasks, with as many methods of 30 trials as that takes."""
+    (out / "runs").mkdir(parents=True)
+    for number in range(count):
+        with h5py.File(shutil.copy(original, out / f"runs/{number}.h5"), "r+") as file:
+            config = json.loads(file.attrs["config"])
+            config["data"]["clusters"], config["ring"]["radius"] = 1 + number % 10, number // 300
+            file.attrs.update(id=str(number), trial=number, config=json.dumps(config))
+            file["summary"].attrs["test_l1"] = 0.1 + number * 7919 % 101 / 1e4
+
+
+def report():
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = {"algorithm": "lipi-ae", "ring.cells": 10, "data.rows_per_cluster": 1}
+        (result,) = hpc_coevo.run(settings, scratch)
+
+        def row(count):
+            _copies(result.path, out := Path(scratch, str(count)), count)
+            seconds = seconds_of("report", out, "--out", out / "report")
+            megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3
+            return f"{count:,}", f"{seconds:.1f}", f"{megabytes:.0f}"
+
+        table("`report`", ("runs", "seconds", "peak MB"), map(row, (300, 3000)))

@@ -1,0 +1,47 @@
+"""The package as users get it: a wheel, outside the checkout, on other CPUs."""
+
+import os
+import site
+import subprocess
+import sys
+
+import pytest
+
+from support import BIN, ROOT, command
+
+
+def test_a_wheel_runs_the_quick_start_from_a_read_only_place_with_a_cold_cache(tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
+    (wheel,), place = tmp_path.glob("*.whl"), tmp_path / "site"
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--no-compile", "--target", place, wheel], check=True
+    )
+    installed = sorted(place.rglob("*"))
+    # -S leaves out the checkout, which an editable installation puts on the path.
+    variables = {
+        "PYTHONPATH": os.pathsep.join([str(place), *site.getsitepackages()]),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        "MPI4PY_LIBMPI": str(BIN.parent / "lib/libmpi.so.12"),
+    }
+    options = {"cwd": tmp_path, "env": os.environ | variables}
+    options["program"] = [sys.executable, "-S", place / "bin/hpc-coevo"]
+    command("init", **options)
+    assert "exists already" in command("init", status=2, **options).stderr
+    command("init", "search.toml", "--search", **options)
+    command("submit", "search.toml", "--out", "none", "--dry-run", **options | {"env": variables})
+    done = command("run", "experiment.toml", "--set", "training.generations=5", ranks=2, **options)
+    assert "hold-out L1 0.0" in done.stdout
+    command("report", "runs", "--figures", 1, **options)
+    assert "lipi-auto" in (tmp_path / "report/index.html").read_text()
+    assert sorted(place.rglob("*")) == installed
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it imitates an old x86 CPU")
+def test_a_cpu_without_avx_gets_its_own_code_with_the_same_results():
+    old = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
+    test = f"{ROOT}/tests/nets/test_engines.py::test_both_engines_match_torch_optim"
+    assert (
+        "2 passed" in command("-q", test, program=[sys.executable, "-m", "pytest"], env=old).stdout
+    )
