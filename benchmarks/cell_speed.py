@@ -38,7 +38,7 @@ class Case:
         return ours / self.cells, *theirs
 
     def floor(self, arithmetic, bandwidth):
-        """The slower of the matrix products alone and of the weights' and moments' traffic alone."""
+        """The matrix products alone, or the traffic of weights and moments alone if slower."""
         encoder, decoder = (sum(a * b for a, b in pairwise(widths)) for widths in self.widths)
         past_first = encoder - self.widths[0][0] * self.widths[0][1]
         training = self.rows * (3 * encoder + past_first + 5 * decoder)

@@ -38,9 +38,9 @@ def start_up():
     with tempfile.TemporaryDirectory() as scratch:
         folder, start = Path(scratch), CONFIGS / "quickstart.toml"
         short = "run", start, "--set=training.generations=1", "--set=ring.cells=1", "--out"
-        (many := folder / "many.toml").write_text(
-            f'algorithm = "ga"\ntrials = 10\nproblem.name = "max-ones"\nsweep."search.budget" = {list(range(1, 1001))}'
-        )
+        many, budgets = folder / "many.toml", list(range(1, 1001))
+        fixed = 'algorithm = "ga"\ntrials = 10\nproblem.name = "max-ones"'
+        many.write_text(f'{fixed}\nsweep."search.budget" = {budgets}')
         big, seeds = folder / "big", iter(range(99))
 
         def median(*arguments):
