@@ -128,6 +128,11 @@ def _part(group: Group, keys: Iterable[str]) -> tuple[tuple[str, Any], ...]:
     return tuple((key, group.settings[key]) for key in keys if key in group.settings)
 
 
+def _scale(group: Group) -> str:
+    """Figures can be compared only if this is the same."""
+    return str([group.runs[column].iloc[0] for column in ("goal", "units") if column in group.runs])
+
+
 def panels_of(study: Study, by: Sequence[str] = (), against: str | None = None) -> list[Panel]:
     """One panel for each task or, with `by`, for each combination of all other settings."""
     if study.runs.empty:
@@ -144,8 +149,7 @@ def panels_of(study: Study, by: Sequence[str] = (), against: str | None = None) 
     tasks = [key for key in fixed if is_task(key)]
     members: dict[Any, list[Group]] = {}
     for group in groups:
-        incomparable = [group.runs[c].iloc[0] for c in ("goal", "units") if c in group.runs]
-        members.setdefault((_part(group, fixed), str(incomparable)), []).append(group)
+        members.setdefault((_part(group, fixed), _scale(group)), []).append(group)
     tables = [dict(key[0]) for key in members]
     labels = _told_apart([_task_name(table) for table in tables], tables, fixed)
     panels = []
@@ -153,6 +157,7 @@ def panels_of(study: Study, by: Sequence[str] = (), against: str | None = None) 
         # A baseline that lacks the compared setting still belongs beside the runs on its task.
         own = [group for group in inside if any(group is other for other in baselines)]
         guests = [] if own else [b for b in baselines if _part(b, tasks) == _part(inside[0], tasks)]
+        guests = [guest for guest in guests if _scale(guest) == _scale(inside[0])]
         inside = [*guests, *inside]
         settings = [group.settings for group in inside]
         names = _told_apart([group.label for group in inside], settings, along + study.settings)

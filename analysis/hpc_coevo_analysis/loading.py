@@ -104,7 +104,10 @@ def _result_files(place: Path) -> list[Path]:
 
 
 def _is_result(path: Path) -> bool:
-    return path.parent.parent.name not in ("checkpoints", "populations")
+    return path.parent.name == "runs" or path.parent.parent.name not in (
+        "checkpoints",
+        "populations",
+    )
 
 
 def _planned(place: Path) -> Iterator[tuple[Path, str, dict[str, int]]]:
@@ -139,6 +142,9 @@ def load(*places: Place) -> Study:
     if not rows and not unfinished:
         raise AnalysisError(f"there are no results in {', '.join(map(str, places))}")
     runs = pd.DataFrame(list(rows.values()) or {"id": []}).set_index("id")
+    for key in (key.removesuffix(".sha256") for key in settings if key.endswith(".sha256")):
+        if key in runs:  # one file, however its path was spelt
+            runs[key] = runs.groupby(f"{key}.sha256")[key].transform("first").fillna(runs[key])
     columns = ["label", "trial", "state", "detail"]
     lacking = {run: entry for run, entry in sorted(unfinished.items()) if run not in rows}
     table = pd.DataFrame(list(lacking.values()), pd.Index(list(lacking), name="id"), columns)

@@ -1,6 +1,7 @@
 """From a run's settings to its algorithm, and finding bad input before anything is written."""
 
 import contextlib
+import itertools
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -45,7 +46,7 @@ def build(
     def judge_for(problem: "UsersProblem", stage: int) -> Farm:
         journal = Journal(journals / f"evaluations-{stage}.log") if journals else None
         request = StopRequest() if stop is None else stop
-        return Farm(problem, settings.job.workers, ranks, journal, request)
+        return Farm(problem, settings.job, ranks, journal, request)
 
     transfer, denoiser = settings.tables.get("transfer"), None
     if isinstance(transfer, Transfer) and transfer.denoiser:
@@ -66,9 +67,11 @@ def _inputs(settings: Settings) -> str:
 
 def representatives(runs: Iterable[Run]) -> list[Run]:
     """The first run with each set of inputs."""
-    by_settings = {id(run.settings): run for run in reversed(list(runs))}
-    by_inputs = {_inputs(run.settings): run for run in by_settings.values()}
-    return list(by_inputs.values())[::-1]
+    by_inputs: dict[str, Run] = {}
+    for _, trials in itertools.groupby(runs, lambda run: id(run.settings)):
+        run = next(trials)
+        by_inputs.setdefault(_inputs(run.settings), run)
+    return list(by_inputs.values())
 
 
 _controllers: dict[int, ThreadpoolController] = {}

@@ -42,6 +42,11 @@ def read_inputs(runs: Sequence[Run]) -> None:
             from hpc_coevo.data.user import user_dataset
 
             user_dataset(data, World())
+        elif isinstance(problem, UserFitness):
+            from hpc_coevo.problems.user import UsersProblem, users_space
+
+            # Importing the user's code may need what only the job's modules provide.
+            users_space(problem) if problem.goal and problem.size else UsersProblem(problem)
         elif isinstance(problem, InstanceFile):
             from hpc_coevo.problems.catalogue import build_problem
 

@@ -12,6 +12,8 @@ import numpy as np
 from hpc_coevo.arrays import Array, Doubles
 from hpc_coevo.campaign import isolation
 from hpc_coevo.campaign.signals import StopRequest
+from hpc_coevo.config.settings import Job
+from hpc_coevo.errors import UserError
 from hpc_coevo.parallel.workers import pickled
 from hpc_coevo.problems.user import Failures, UsersProblem
 from hpc_coevo.store.journal import Journal
@@ -23,10 +25,11 @@ _WORTH_KEEPING = 0.002  # seconds; quicker evaluations are not written to the jo
 Attempt = tuple[Doubles, Failures]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Crew:
     executor: Executor
     size: int
+    frozen: bool = False
 
 
 class Farm:
@@ -35,15 +38,18 @@ class Farm:
     def __init__(
         self,
         problem: UsersProblem,
-        workers: int,
+        job: Job,
         ranks: Crew | None,
         journal: Journal | None,
         stop: StopRequest,
     ) -> None:
         self._problem, self._journal, self._stop = problem, journal, stop
         self._crew, self._own_crew = ranks, None
-        if ranks is None and (workers > 1 or problem.settings.timeout_seconds):
-            self._crew = self._own_crew = Crew(ThreadPoolExecutor(workers), workers)
+        self._patience = job.stall_seconds
+        # A callable from Python may count on the state of the caller's process.
+        isolate = problem.settings.fitness.path is not None if job.isolate is None else job.isolate
+        if ranks is None and (isolate or job.workers > 1 or problem.settings.timeout_seconds):
+            self._crew = self._own_crew = Crew(ThreadPoolExecutor(job.workers), job.workers)
         self._pickled = pickled(problem.settings) if self._crew else b""
         self._arrivals: queue.SimpleQueue[Future[Attempt]] = queue.SimpleQueue()
         self._running: dict[Future[Attempt], tuple[list[int], float]] = {}
@@ -69,7 +75,8 @@ class Farm:
 
     def _take(self, rows: list[int], attempt: Attempt, began: float) -> None:
         fitness, failures = attempt
-        seconds = time.perf_counter() - began
+        self._waiting.extendleft(reversed(rows[len(fitness) :]))  # those after the target
+        rows, seconds = rows[: len(fitness)], time.perf_counter() - began
         self._pace = max(seconds / len(rows), 1e-7)
         if failures and self._stop:  # the signal may have reached the evaluation, and spoilt it
             self._waiting.extend(rows)
@@ -89,23 +96,30 @@ class Farm:
     def _work(self, enough: float) -> None:
         if self._crew is None:
             rows, began = self._next_rows(), time.perf_counter()
-            fitness, failures = self._problem.attempt(self._solutions[rows], enough)
-            self._waiting.extendleft(rows[: len(fitness) - 1 : -1])
-            self._take(rows[: len(fitness)], (fitness, failures), began)
+            self._take(rows, self._problem.attempt(self._solutions[rows], enough), began)
             return
         while self._waiting and len(self._running) < self._crew.size:
             rows, timeout = self._next_rows(), self._problem.settings.timeout_seconds
             future = self._crew.executor.submit(
-                isolation.attempt_in_child, self._pickled, timeout, self._solutions[rows]
+                isolation.attempt_in_child, self._pickled, timeout, self._solutions[rows], enough
             )
             self._running[future] = rows, time.perf_counter()
             future.add_done_callback(self._arrivals.put)
         try:
             future = self._arrivals.get(timeout=_MOMENT)
         except queue.Empty:
+            self._refuse_to_hang(self._crew)
             return
         rows, began = self._running.pop(future)
         self._take(rows, future.result(), began)
+
+    def _refuse_to_hang(self, crew: Crew) -> None:
+        """A rank enforces the time limit itself, so one that passes it by far is frozen."""
+        limit = self._problem.settings.timeout_seconds
+        for rows, began in self._running.values() if limit and not self._own_crew else ():
+            if time.perf_counter() - began > 2 * len(rows) * (limit or 0) + self._patience:
+                crew.frozen = True
+                raise UserError("a rank that evaluates the fitness is frozen or gone")
 
     def judge(
         self, solutions: Array, first: int, enough: float, decisive: Callable[[Doubles], bool]

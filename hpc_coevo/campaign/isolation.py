@@ -21,13 +21,13 @@ def _problem(settings: bytes) -> UsersProblem:
     return UsersProblem(pickle.loads(settings))
 
 
-def _serve(settings: bytes, solutions: Array | None, send: Send) -> None:
+def _serve(settings: bytes, task: tuple[Array, float] | None, send: Send) -> None:
     try:
         problem = _problem(settings)
     except Exception as error:
         send(f"{error}")
     else:
-        send(None if solutions is None else problem.attempt(solutions))
+        send(task and problem.attempt(*task))
 
 
 def _child(settings: bytes) -> Worker:
@@ -44,12 +44,12 @@ def _child(settings: bytes) -> Worker:
 
 
 def attempt_in_child(
-    settings: bytes, timeout: float | None, solutions: Array
+    settings: bytes, timeout: float | None, solutions: Array, enough: float
 ) -> tuple[Doubles, Failures]:
     """As `UsersProblem.attempt`, for pickled settings; deaths and time-outs are failures too."""
     child = _child(settings)
     try:
-        child.give(solutions)
+        child.give((solutions, enough))
         if child.connection.poll(timeout and timeout * len(solutions)):
             return child.receive()  # type: ignore[no-any-return]
         reason = f"it passed its time limit of {timeout:g} s"
@@ -59,7 +59,7 @@ def attempt_in_child(
     child.kill()
     if len(solutions) == 1 or dismissed.is_set():
         return np.full(len(solutions), np.nan), dict.fromkeys(range(len(solutions)), reason)
-    return joined([attempt_in_child(settings, timeout, row[None]) for row in solutions])
+    return joined([attempt_in_child(settings, timeout, row[None], enough) for row in solutions])
 
 
 @atexit.register

@@ -9,7 +9,7 @@ from typing import Any, cast
 from hpc_coevo.algorithm import Algorithm
 from hpc_coevo.campaign.building import build, representatives
 from hpc_coevo.campaign.events import Event, RunsFailed, Stopped, Tell
-from hpc_coevo.campaign.planning import note_unused, outstanding, record_plan
+from hpc_coevo.campaign.planning import note_left_behind, note_unused, outstanding, record_plan
 from hpc_coevo.campaign.pool import run_in_workers
 from hpc_coevo.campaign.runner import Runner, abort_all
 from hpc_coevo.campaign.signals import StopRequest
@@ -59,7 +59,12 @@ def _evaluating_on_ranks(
         if executor is None:
             return []
         crew = Crew(cast(Executor, executor), world.size - 1)
-        return [Runner(r, folder, World(), stop, tell, crew).carry_out() for r in runs if not stop]
+        endings = []
+        for run in (run for run in runs if not stop):
+            endings.append(Runner(run, folder, World(), stop, tell, crew).carry_out())
+            if crew.frozen:
+                abort_all(world, UserError(endings[-1].text))
+        return endings
 
 
 def run_here(
@@ -82,6 +87,7 @@ def run_here(
         if any(world.gather_all(bool(stop))):
             break
         endings.append(Runner(run, folder, world, stop, tell).carry_out(built.pop(run.id, None)))
+        built.clear()  # nothing may outlive the memory that its data is in
         world.release()
     mine = _evaluating_on_ranks(farmed, folder, world, stop, tell) if farmed else []
     share = alone[world.rank :: world.size]
@@ -128,6 +134,7 @@ def run_experiment(
             built = _vet(runs, world)
             world.from_root(lambda: record_plan(experiment, folder))
             note_unused(experiment, announce)
+            world.from_root(lambda: note_left_behind(experiment, folder, tell))
             announce(Event("planned", standing, amount=len(runs)))
             if min(jobs, len(runs)) > 1:
                 built.clear()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hpc_coevo.campaign.events import Event, Tell
 from hpc_coevo.campaign.status import Survey
 from hpc_coevo.config.experiment import Experiment, Run
-from hpc_coevo.store.folder import Folder
+from hpc_coevo.store.folder import Folder, stems
 
 
 def outstanding(runs: Sequence[Run], folder: Folder) -> tuple[set[str], str]:
@@ -21,6 +21,17 @@ def outstanding(runs: Sequence[Run], folder: Folder) -> tuple[set[str], str]:
 
 def record_plan(experiment: Experiment, folder: Folder) -> None:
     folder.record_plan(experiment.key, {run.id: (run.label, run.trial) for run in experiment.runs})
+
+
+def note_left_behind(experiment: Experiment, folder: Folder, tell: Tell) -> None:
+    """An edit gives runs new ids, and the user may believe that they are being resumed."""
+    others = stems(folder.checkpoints(""), "") - {run.id for run in experiment.runs}
+    survey = Survey(folder) if others else None
+    if idle := [
+        run for run in others if survey and survey.of(run)[0] in ("stopped", "failed", "missing")
+    ]:
+        text = f"{len(idle)} unfinished runs in {folder.root} have other settings, data or code"
+        tell(Event("note", f"{text}, so they are not resumed"))
 
 
 def note_unused(experiment: Experiment, tell: Tell) -> None:

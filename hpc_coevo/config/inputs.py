@@ -96,6 +96,8 @@ class Locator:
         if written not in self._known:
             path = self._existing(written, name)
             sources = self.share(lambda: user_code.read_sources(path))
+            if not re.search(rf"\b{member}\b|import \*".encode(), sources.modules[""][1]):
+                raise ValueError(f"{path} has no {member}")
             self._known[written] = Input(written, sources.digest, path, member, sources=sources)
         return self._known[written]
 

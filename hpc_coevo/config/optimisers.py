@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from hpc_coevo.config.inputs import Code, File
 from hpc_coevo.config.section import Count, Positive, Probability, Section, Share, Whole, Width
 
+Tournament = Annotated[int, Field(ge=1, le=1000)]
+
 
 class ProblemSettings(Section):
     target: float | None = None
@@ -106,7 +108,7 @@ class Daga(Search):
     corruption: Probability = 0.1
     hidden: Width = 100
     window: Whole = 0
-    tournament: Width = 2
+    tournament: Tournament = 2
     batch_size: Count = 20
     weight_decay: Annotated[float, Field(ge=0)] = 1e-4
 
@@ -120,7 +122,7 @@ class Ga(Search):
     population: Annotated[Width, Field(ge=2)] = 400
     crossover: Probability = 0.9
     mutation: Probability | None = None
-    tournament: Width = 3
+    tournament: Tournament = 3
 
 
 class RealGa(Ga):

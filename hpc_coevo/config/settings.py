@@ -32,6 +32,7 @@ class Job(Section):
     stall_seconds: Positive = 600
     threads: Width = 1
     workers: Width = 1
+    isolate: bool | None = None
     save_population: bool = False
 
 

@@ -68,17 +68,37 @@ def _without_title(sample: list[Row]) -> list[Row]:
     """Drop the short lines of text above the table."""
     usual = Counter(_filled(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
     for at, (_, cells) in enumerate(sample):
-        is_header = at + 1 < len(sample) and all(map(_is_text, filter(str.strip, cells)))
-        if is_header and _filled(cells) >= max(usual - 1, 2):
-            continue_below = all(map(_is_text, filter(str.strip, sample[at + 1][1])))
-            if not continue_below:
+        words = [cell for cell in cells if cell.strip()]
+        # A header may lack the name of an index column.
+        if len(words) >= min(usual, max(usual - 1, 2)) and all(map(_is_text, words)):
+            if (
+                len(words) >= usual
+                or at + 1 == len(sample)
+                or any(map(readings, sample[at + 1][1]))
+            ):
                 return sample[at:]
-        elif _filled(cells) >= usual or not _is_text(next(filter(str.strip, cells))):
+        elif len(words) >= usual or not _is_text(words[0]):
             break
     titles = itertools.takewhile(
         lambda row: _filled(row[1]) < usual and not any(map(readings, row[1])), sample
     )
     return sample[len(list(titles)) :]
+
+
+def _could_label(table: list[Row]) -> bool:
+    """Whether the first row's numbers count the columns, or are a scale far from the values."""
+    columns = [
+        [next(iter(values.values())) for cell in column if (values := readings(cell))]
+        for column in zip(*(cells for _, cells in table[:20]), strict=False)
+        if readings(column[0])
+    ]
+    first = [column[0] for column in columns]
+    if len(first) > 2 and first[0] in (0, 1) and set(np.diff(first)) == {1}:
+        return True
+    ordered = len(first) > 1 and len(set(np.sign(np.diff(first)))) == 1 and first[0] != first[1]
+    return ordered and all(
+        len(rest) > 1 and abs(top - np.mean(rest)) > 3 * np.ptp(rest) for top, *rest in columns
+    )
 
 
 def _has_header(file: _File, table: list[Row], ignore: Sequence[str | int]) -> bool:
@@ -89,8 +109,7 @@ def _has_header(file: _File, table: list[Row], ignore: Sequence[str | int]) -> b
         return True
     below = table[1][1] if len(table) > 1 else []
     text_above_number = any(_is_text(a) and readings(b) for a, b in zip(first, below, strict=False))
-    counting = any(cells == [str(n + start) for n in range(len(cells))] for start in (0, 1))
-    if text_above_number or (counting and len(cells) > 2):
+    if text_above_number or _could_label(table):
         shown = file.separator.join(first[:6])
         cause = f"{shown!r} could be column names or data; set data.header to true or false"
         raise file.error(line, cause)

@@ -45,7 +45,7 @@ class Workshop:
 
     def error(self, member: Member, rows: Indices, loss: str = "l1") -> float:
         """The mean error of a value, without noise."""
-        return self.loss(member, rows, Objective.named(loss)) / self.data.rows.shape[1]
+        return self.loss(member, rows, Objective.named(loss)) / len(self.data.rows[0])
 
     @functools.cached_property
     def centre(self) -> Floats:

@@ -33,15 +33,18 @@ class Member:
     @classmethod
     def of(cls, encoder: Floats, decoder: Floats, **header: float) -> "Member":
         buffer = np.concatenate([np.zeros(_HEADER_FLOATS, np.float32), encoder, decoder])
-        return cls(buffer, len(encoder)).changed(None, **header)
+        return cls(buffer, len(encoder))._stamped(header)
+
+    def _stamped(self, header: dict[str, float]) -> "Member":
+        for name, value in header.items():
+            self.buffer[:_HEADER_FLOATS].view(_HEADER)[name] = value
+        return self
 
     def changed(self, weights: Floats | None = None, **header: float) -> "Member":
         """A copy with other weights, or other fields in its header."""
         body = self.weights if weights is None else weights
         buffer = np.concatenate([self.buffer[:_HEADER_FLOATS], body], dtype=np.float32)
-        for name, value in header.items():
-            buffer[:_HEADER_FLOATS].view(_HEADER)[name] = value
-        return Member(buffer, self.encoder_size)
+        return Member(buffer, self.encoder_size)._stamped(header)
 
     @property
     def weights(self) -> Floats:

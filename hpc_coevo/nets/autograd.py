@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim.adam import adam
 
 from hpc_coevo.arrays import Doubles, Floats, Indices
 from hpc_coevo.jit.simd import STRIP
@@ -17,7 +16,6 @@ from hpc_coevo.nets.interface import (
     ROLES,
     Epoch,
     Learner,
-    Moments,
     Objective,
     Optimiser,
     Partners,
@@ -36,43 +34,46 @@ class _Descent:
 
     def __init__(self, bound: Bound, learner: Learner, optimiser: Optimiser) -> None:
         self.bound, self._learner, self._optimiser = bound, learner, optimiser
-        self._moments = learner.moments or Moments.zeros(len(learner.weights))
-        device = bound.flat.device
+        device, self._moments = bound.flat.device, learner.moments
         self._factors = torch.tensor([[1 - optimiser.beta1], [1 - optimiser.beta2]], device=device)
-        self._values = torch.from_numpy(self._moments.values).to(device) * self._factors
+        self._values = bound.spare.zero_()
+        if self._moments:
+            self._values.copy_(torch.from_numpy(self._moments.values)).mul_(self._factors)
         self._first, self._second = map(bound.like_trained, self._values)
-        self._steps = [
-            torch.full((), float(self._moments.steps), device=device) for _ in self._first
-        ]
+        self._weights = bound.like_trained(bound.flat)
+        self._steps = torch.full(
+            (), float(self._moments.steps if self._moments else 0), device=device
+        )
 
-    @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
         how = self._optimiser
-        self._moments.steps += 1
+        self._steps += 1
         if how.adam:
-            adam(
-                list(self.bound.trained),
+            # What torch.optim.Adam(fused=True) ends in, after sorting tensors on every step.
+            torch._fused_adam_(
+                self._weights,
                 [gradient.contiguous() for gradient in gradients],
                 self._first,
                 self._second,
                 [],
-                self._steps,
-                fused=True,
-                amsgrad=False,
+                [self._steps] * len(gradients),
+                lr=how.rate,
                 beta1=how.beta1,
                 beta2=how.beta2,
-                lr=how.rate,
-                weight_decay=0,
+                weight_decay=0.0,
                 eps=how.epsilon,
+                amsgrad=False,
                 maximize=False,
             )
         else:
-            for parameter, gradient in zip(self.bound.trained, gradients, strict=True):
-                parameter.sub_(gradient, alpha=min(how.rate, torch.finfo().max))
+            for weights, gradient in zip(self._weights, gradients, strict=True):
+                weights.sub_(gradient, alpha=min(how.rate, torch.finfo().max))
 
     def finish(self) -> None:
         self.bound.store(self._learner.weights)
-        torch.from_numpy(self._moments.values).copy_(self._values / self._factors)
+        if self._moments:
+            self._moments.steps = int(self._steps)
+            torch.from_numpy(self._moments.values).copy_(self._values.div_(self._factors))
 
 
 class AutogradEngine:
@@ -134,18 +135,21 @@ class AutogradEngine:
         codes, log_variance = split_head(encoder.module(inputs), self._variational)
         if log_variance is None:
             return codes, 0.0
-        divergence = (codes * codes + log_variance.exp() - 1 - log_variance).sum()
+        penalty: Any = 0.0
+        if objective.kl:  # in few operations, since each costs more to call than to compute
+            terms = torch.addcmul(log_variance.expm1() - log_variance, codes, codes)
+            penalty = terms.sum() * (0.5 * objective.kl)
         if objective.latent_noise:
-            noise = objective.latent_noise * self._noise(codes, rows, key, _LATENT_NOISE)
-            codes = codes + (0.5 * log_variance).exp() * noise
-        return codes, 0.5 * objective.kl * divergence if objective.kl else 0.0
+            noise = self._noise(codes, rows, key, _LATENT_NOISE)
+            codes = codes.addcmul((0.5 * log_variance).exp(), noise, value=objective.latent_noise)
+        return codes, penalty
 
     def _loss(self, decoder: Bound, codes: Tensor, target: Tensor, objective: Objective) -> Tensor:
         module, terms = decoder.module, []
-        if type(module) is nn.Sequential and type(module[-1]) is nn.Sigmoid:
-            for layer in list(module)[:-1]:
+        if decoder.layers and type(decoder.layers[-1]) is nn.Sigmoid:
+            for layer in decoder.layers[:-1]:
                 codes = layer(codes)
-            scores = codes.reshape(target.shape)
+            scores = codes if codes.shape == target.shape else codes.reshape(target.shape)
             output = scores.sigmoid() if objective.l1 or objective.mse else scores
             entropy, argument = functional.binary_cross_entropy_with_logits, scores
         else:
@@ -163,11 +167,12 @@ class AutogradEngine:
 
     @torch.no_grad()
     def _frozen_codes(self, partners: Partners, epoch: Epoch) -> Tensor:
+        sampling = epoch.objective._replace(kl=0.0)
         codes = torch.empty(len(epoch.rows), *self.code_shape, device=self._device)
         for flat, places in partners.shares(epoch):
             (encoder,) = self._bind("encoder", [flat])
             for part in _bulks(places):
-                codes[part] = self._encode(encoder, epoch.rows[part], epoch.objective, epoch.key)[0]
+                codes[part] = self._encode(encoder, epoch.rows[part], sampling, epoch.key)[0]
         return codes
 
     def train(self, encoder: Learner | Partners, decoder: Learner | Partners, epoch: Epoch) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,7 +28,11 @@ def users_factory(source: Any, name: str) -> Factory:
         if isinstance(source, nn.Module):
             module = copy.deepcopy(source)
             for part in module.modules():
-                getattr(part, "reset_parameters", lambda: None)()
+                if any(weights.requires_grad for weights in part.parameters(recurse=False)):
+                    getattr(part, "reset_parameters", lambda: None)()
+            for new, given in zip(module.parameters(), source.parameters(), strict=True):
+                if not given.requires_grad:
+                    new.data = given.data.clone()
             return module
         try:
             module = source()
@@ -85,6 +90,13 @@ class Bound:
             parameter.data = view.view(parameter.shape)
         self.trained = [parameter for parameter in self._parameters if parameter.requires_grad]
         self.normalises = any("BatchNorm" in type(part).__name__ for part in module.modules())
+
+        self.layers = list(module) if type(module) is nn.Sequential else []
+
+    @functools.cached_property
+    def spare(self) -> Tensor:
+        """Room for an optimiser's two moments; fresh memory would be faulted in on every epoch."""
+        return self.flat.new_empty(2, len(self.flat))
 
     def _buffers(self) -> Iterator[tuple[Tensor, Tensor]]:
         # Copied, not aliased: some are integers, and a module may replace its own.

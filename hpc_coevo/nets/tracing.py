@@ -23,7 +23,7 @@ def _is_size(node: fx.Node) -> bool:
 def _operations(module: nn.Module) -> list[tuple[str, nn.Module | None]] | None:
     """What the module does, in order, if each step takes only the one before."""
     try:
-        traced = fx.symbolic_trace(nn.Sequential(module.train()))
+        traced = fx.symbolic_trace(nn.Sequential(module))
     except Exception:  # control flow that depends on the data, for one
         return None
     first, *nodes, last = (node for node in traced.graph.nodes if not _is_size(node))
@@ -39,8 +39,11 @@ def _operations(module: nn.Module) -> list[tuple[str, nn.Module | None]] | None:
 
 def dense_stack(module: nn.Module, inputs: int) -> Stack | None:
     hooked = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+    steps = _operations(module.train())
+    if hooked or not steps or steps != _operations(module.eval()):
+        return None
     widths, activations, tensors = [inputs], [], []
-    for name, layer in [] if hooked else _operations(module) or []:
+    for name, layer in steps:
         usual = getattr(layer, "negative_slope", LEAKY_SLOPE) == LEAKY_SLOPE
         usual &= getattr(layer, "alpha", 1) == 1
         if type(layer) is nn.Linear and layer.in_features == widths[-1]:

@@ -42,8 +42,19 @@ def trap(strings: Bits) -> Doubles:
     return np.asarray(np.where(ones == 5, 5, 4 - ones).sum(axis=1, dtype=np.float64))
 
 
+@kernel
+def _count_ones(strings: Bits, fitness: Doubles) -> None:
+    for row in range(len(strings)):
+        ones = 0
+        for at in range(strings.shape[1]):
+            ones += strings[row, at]
+        fitness[row] = ones
+
+
 def max_ones(strings: Bits) -> Doubles:
-    return np.asarray(strings.sum(axis=1, dtype=np.float64))
+    fitness = np.empty(len(strings))
+    _count_ones(np.ascontiguousarray(strings), fitness)
+    return fitness
 
 
 class BitBenchmark(Problem):

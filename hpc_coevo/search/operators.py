@@ -11,11 +11,10 @@ from hpc_coevo.randomness import draw_key
 
 def tournaments(scores: Doubles, count: int, size: int, rng: np.random.Generator) -> Indices:
     """The winners of `count` tournaments, whose contestants are drawn with replacement."""
-    winners = rng.integers(len(scores), size=count)
-    for _ in range(size - 1):
-        rivals = rng.integers(len(scores), size=count)
+    winners, *others = rng.integers(len(scores), size=(size, count))
+    for rivals in others:
         winners = np.where(scores[rivals] > scores[winners], rivals, winners)
-    return winners
+    return np.asarray(winners)
 
 
 def compact(solutions: Array) -> Array:

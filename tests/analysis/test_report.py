@@ -126,6 +126,16 @@ def test_other_data_under_the_same_name_is_never_pooled(tmp_path):
     assert panels[0].label != panels[1].label
 
 
+def test_a_file_is_one_task_however_it_is_spelt_but_other_units_are_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.random.default_rng(0).random((20, 3)) * [1, 10, 100])
+    settings = {"algorithm": "canonical-ae", "sweep": {"data.scaling": ["global", "columns"]}}
+    for trials, name in (2, "x.npy"), (3, "./x.npy"):
+        hpc_coevo.run(settings | {"trials": trials, "data.source": name}, "checkpoints")
+    panels = panels_of(load("checkpoints"), ["scaling"], "scaling=global")
+    assert [[len(group.runs) for group in panel.groups] for panel in panels] == [[3], [3]]
+
+
 def test_a_half_done_sweep_says_what_it_lacks(tmp_path):
     results = hpc_coevo.run(SEARCH | {"trials": 5}, tmp_path)
     report(tmp_path, tmp_path / "report", figures=1)

@@ -81,7 +81,7 @@ def test_a_crashed_run_spares_the_others_and_is_retried(tmp_path):
         "    return x.sum()\n"
     )
     settings = {"algorithm": "ga", "problem.fitness": "sim.py:score", "problem.goal": "max"}
-    settings |= {"search.budget": 50, "sweep": {"problem.size": [4, 5, 6]}}
+    settings |= {"job.isolate": False, "search.budget": 50, "sweep": {"problem.size": [4, 5, 6]}}
     experiment = write_toml(tmp_path / "e.toml", settings)
     command("run", experiment, "--out", tmp_path, "--jobs", 2, status=1)
     rows = hpc_coevo.status(tmp_path)

@@ -30,7 +30,8 @@ def test_a_wheel_runs_the_quick_start_from_a_read_only_place_with_a_cold_cache(t
     command("init", **options)
     assert "exists already" in command("init", status=2, **options).stderr
     command("init", "search.toml", "--search", **options)
-    command("submit", "search.toml", "--out", "none", "--dry-run", **options | {"env": variables})
+    no_slurm = options | {"env": variables | {"PATH": str(place)}}
+    assert "#SBATCH" in command("submit", "search.toml", "--dry-run", **no_slurm).stdout
     done = command("run", "experiment.toml", "--set", "training.generations=5", ranks=2, **options)
     assert "hold-out L1 0.0" in done.stdout
     command("report", "runs", "--figures", 1, **options)

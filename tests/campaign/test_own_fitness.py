@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 
 import hpc_coevo
-from support import assert_identical, command, kill_tree, results, start, wait_until, write_toml
+from support import (
+    assert_identical,
+    command,
+    finish,
+    kill_tree,
+    rank_process,
+    results,
+    start,
+    wait_until,
+    write_toml,
+)
 
 SIMULATION = """
 import os, pathlib, random, time
@@ -36,6 +46,9 @@ def logged(x):
     with pathlib.Path(__file__).with_name("calls").open("a") as calls:
         calls.write(".")
     return x.sum()
+
+def fatal(x):
+    return os._exit(1) if x[:4].all() else x.sum()
 
 def broken(x):
     return x.summ()
@@ -91,6 +104,22 @@ def test_a_function_that_always_fails_stops_early_with_its_own_traceback(tmp_pat
     )
     assert "the first 50 evaluations all failed" in done.stderr
     assert "return x.summ()" in done.stderr and "hpc_coevo" not in done.stderr
+
+
+def test_by_default_a_crash_costs_one_evaluation(tmp_path, experiment):
+    (result,) = hpc_coevo.run(
+        experiment("fatal", algorithm="ga", **{"search.budget": 30}), tmp_path
+    )
+    assert 0 < result.summary["failed_evaluations"] < result.summary["evaluations"] == 30
+
+
+def test_a_frozen_evaluating_rank_ends_the_job(tmp_path, experiment):
+    limits = {"search.budget": 10**6, "problem.timeout_seconds": 1, "job.stall_seconds": 3}
+    job = start("run", experiment("logged", **limits), "--out", tmp_path, ranks=2)
+    wait_until((tmp_path / "calls").exists)
+    rank_process(job, 1).suspend()
+    assert finish(job, 60).returncode != 0
+    assert "frozen" in hpc_coevo.status(tmp_path)[0].detail
 
 
 def test_the_goal_must_be_stated():

@@ -71,6 +71,12 @@ def test_each_signal_saves_and_the_run_resumes_identically(tmp_path, settings, n
     assert not checkpoints(tmp_path / "stopped")
 
 
+def test_an_edit_that_leaves_a_checkpoint_behind_is_pointed_out(tmp_path):
+    interrupted(SMALL_RING, tmp_path)
+    with pytest.warns(UserWarning, match="1 unfinished runs .* so they are not resumed"):
+        hpc_coevo.run(SMALL_RING | {"ring.radius": 0}, tmp_path)
+
+
 def test_a_ring_resumes_on_other_numbers_of_ranks(tmp_path):
     experiment, out = write_toml(tmp_path / "e.toml", LONG_RING), tmp_path / "out"
     job = start("run", experiment, "--out", out, ranks=3)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hpc_coevo.config.experiment import load_experiment, parse_override
 from hpc_coevo.config.settings import known_keys
 from hpc_coevo.config.site import load_site
 from hpc_coevo.errors import UserError
-from support import ROOT, write_toml
+from support import ROOT, command, write_toml
 
 RING = {"algorithm": "lipi-ae"}
 HIFF = {"algorithm": "daga", "problem.name": "hiff"}
@@ -114,6 +116,23 @@ def test_ids_follow_the_content_of_data_and_of_imported_code(tmp_path):
     assert edited.id != first.id
     loaded = [run.settings.tables["model"].encoder.load_object() for run in (first, edited, first)]
     assert loaded == [1, 2, 1]
+
+
+SCRIPT = """
+from hpc_coevo.config.experiment import load_experiment
+WORDS = {"a", "b", "c", "d", "e"}
+class Score:
+    def __call__(self, x):
+        return len(WORDS) + GAIN * isinstance(self, Score)
+print(load_experiment({"algorithm": "ga", "problem.fitness": Score()}).runs[0].id)
+"""
+
+
+def test_a_users_class_has_one_id_in_every_process():
+    def planned(opening):
+        return command("-c", opening + SCRIPT, program=[sys.executable]).stdout
+
+    assert planned("GAIN = 1") == planned("\n\nGAIN = 1") != planned("GAIN = 2")
 
 
 def test_ids_follow_what_a_callable_has_captured():

@@ -61,6 +61,8 @@ def test_labels_are_left_out_by_name_or_number(tmp_path):
         (",a,b\n0,1,2\n1,3,4\n", "column 1 has no name"),
         ("a;b\n1,234;5\n", "could be 1234 or 1.234"),
         ("a;b\n1,5;2.5\n", "holds '2.5'"),
+        ("a,b\n#DIV/0!,#DIV/0!\n1,2\n3,4\n", "line 2: column 1 .* holds '#DIV/0!'"),
+        ("400,410\n0.1,0.2\n0.3,0.1\n", "could be column names or data"),
         ("", "is empty"),
     ],
 )

@@ -25,9 +25,11 @@ from support import (
 
 def test_sync_is_bit_identical_on_any_number_of_ranks(tmp_path):
     sweep = {"ring.radius": [1, 2], "algorithm": ["lipi-ae", "lipi-auto"]}
+    sweep["data.clusters"] = [3, 4]
     experiment = write_toml(tmp_path / "e.toml", SMALL_RING | {"sweep": sweep})
     hpc_coevo.run(experiment, tmp_path / "alone")
     for ranks in 2, 5:
+        hpc_coevo.run(experiment, tmp_path / str(ranks), index=0)  # the rest start out of step
         command("run", experiment, "--out", tmp_path / str(ranks), ranks=ranks)
         pairs = zip(results(tmp_path / "alone"), results(tmp_path / str(ranks)), strict=True)
         for alone, spread in pairs:

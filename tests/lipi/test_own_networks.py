@@ -41,6 +41,8 @@ class Functional(nn.Module):
 
     def forward(self, rows):
         hidden = torch.relu(self.first(rows.view(rows.size(0), -1)))
+        if self.how == "clamped" and not self.training:
+            hidden = hidden.clamp(0, 0.1)
         if self.how == "twice":
             hidden = self.second(hidden)
         return self.second(hidden) + hidden if self.how == "skip" else self.second(hidden)
@@ -52,6 +54,7 @@ class Functional(nn.Module):
         (flat_encoder(nn.Tanh()), "compiled"),
         (Functional("plain"), "compiled"),
         (Functional("skip"), "autograd"),
+        (Functional("clamped"), "autograd"),
         (Functional("twice"), "autograd"),
         (flat_encoder(nn.LeakyReLU(0.3)), "autograd"),
         (flat_encoder(nn.BatchNorm1d(6), nn.Dropout(0.1)), "autograd"),
@@ -110,6 +113,17 @@ def test_built_in_models_export_with_their_source(tmp_path, architecture):
     rows = torch.tensor(images[np.load(folder / "test_rows.npy")]).float().view(-1, *shape)
     error = (decoder(encoder(rows).chunk(2, 1)[0]) - rows).abs().mean().item()
     assert error == pytest.approx(result.summary["test_l1"], rel=1e-4)
+
+
+def test_frozen_layers_keep_their_weights_and_are_part_of_the_id(tmp_path):
+    paths = set()
+    for _ in range(2):
+        encoder = flat_encoder(nn.Tanh())
+        given = encoder[1].requires_grad_(False).weight.numpy().ravel()
+        result = train(tmp_path, encoder, nn.Linear(4, 10))
+        assert (result.arrays("best")["encoder"][:60] == given).all()
+        paths.add(result.path)
+    assert len(paths) == 2
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

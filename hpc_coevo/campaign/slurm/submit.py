@@ -10,12 +10,13 @@ from hpc_coevo.campaign.checking import read_inputs
 from hpc_coevo.campaign.claims import RunState
 from hpc_coevo.campaign.cost import rough_seconds
 from hpc_coevo.campaign.events import Event, Tell
-from hpc_coevo.campaign.planning import note_unused, outstanding, record_plan
+from hpc_coevo.campaign.planning import note_left_behind, note_unused, outstanding, record_plan
 from hpc_coevo.campaign.slurm import queue, records, scripts
 from hpc_coevo.campaign.slurm.element import Element
 from hpc_coevo.campaign.slurm.shaping import JobArray, arrange
 from hpc_coevo.config.experiment import Run, Source, load_experiment
 from hpc_coevo.config.site import Site
+from hpc_coevo.errors import UserError
 from hpc_coevo.parallel.workers import pickled
 from hpc_coevo.store.folder import Folder, stems
 
@@ -32,10 +33,13 @@ class Submitted:
 
 
 def _limits(site: Site, dry_run: bool) -> tuple[int, int]:
-    if dry_run and not queue.Queue().available:
+    try:
+        largest = queue.largest_array()
+    except UserError:
+        if not dry_run:
+            raise
         return site.max_array_size or _ASSUMED_LIMITS[0], _ASSUMED_LIMITS[1]
-    largest = min(queue.largest_array(), site.max_array_size or 10**9)
-    return largest, queue.cpus_per_node(site.partition)
+    return min(largest, site.max_array_size or largest), queue.cpus_per_node(site.partition)
 
 
 def _parameters(array: JobArray, site: Site, folder: Folder, node_cpus: int) -> dict[str, Any]:
@@ -62,6 +66,7 @@ def submit_experiment(
     read_inputs(runs)
     pickled(representatives(runs))
     note_unused(experiment, tell)
+    note_left_behind(experiment, folder, tell)
     tell(Event("planned", standing))
     arrays = arrange(runs, site, largest, node_cpus)
     cores = [(a.shape.tasks * a.shape.cpus_per_task, each) for a in arrays for each in a.elements]

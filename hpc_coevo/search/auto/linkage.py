@@ -64,7 +64,7 @@ class Pyramid:
             level.masks, level.newcomers = clusters(self._memory.rows(level.members), self._rng), 0
 
     def state(self) -> State:
-        state = {"newcomers": np.array([level.newcomers for level in self.levels], np.int64)}
+        state: State = {"newcomers": np.array([level.newcomers for level in self.levels], np.int64)}
         for number, level in enumerate(self.levels):
             state[f"members{number}"] = self._memory.packed(level.members)
             state[f"masks{number}"] = self._memory.packed(level.masks)

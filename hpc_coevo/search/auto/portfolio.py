@@ -51,7 +51,7 @@ class DagaAuto(Optimiser):
     def warm_up(self) -> None:
         if self.space.bounds is None:
             tiny = DagaAuto(Space(16, "max"), 1, False, np.random.default_rng(0))
-            for search in tiny.searches * 40:
+            for search in [*tiny.searches] * 40:
                 search.tell(search.batch.sum(axis=1))
 
     def _components(self) -> dict[str, Any]:
