@@ -12,7 +12,7 @@ SPEED = {
     "commands": ["start_up", "report"],
 }
 QUALITY = {
-    "training_quality": ["instances", "time_to_error", "against_grid", "ablation"],
+    "training_quality": ["instances", "time_to_error", "against_grid", "ablation", "recipe"],
     "search_quality": ["peers", "parts", "widths", "pbo"],
 }
 MODULES = {name: module for module, names in (SPEED | QUALITY).items() for name in names}

@@ -1,11 +1,13 @@
 """lipi-auto's hold-out L1: on the paper's instances, beside single models, without exchange."""
 
 import tempfile
+from unittest import mock
 
 import numpy as np
 
 import hpc_coevo
 from benchmarks.timing import table
+from hpc_coevo.lipi import auto
 from hpc_coevo_analysis.statistics import rank_sum_p
 
 SEED = 2027  # neither it nor the split below is one that anything was tuned on
@@ -75,6 +77,25 @@ def ablation(trials=10):
     ]
     rows = (ablation_row(name, data, trials, **changes) for name, data, changes in cases)
     table("With and without the exchange", ("data", "radius 1", "radius 0", "gain", "p"), rows)
+
+
+def recipe(trials=3):
+    """One cell, with each part of its training taken out in turn."""
+    removals = {
+        "nothing": ("auto._NOISE", auto._NOISE),
+        "the turn to L1": ("auto._TURN", 9),
+        "input noise": ("auto._NOISE", 0),
+        "momentum": ("auto._MOMENTUM", 0),
+        "centring": ("cell.Workshop.centre", None),
+    }
+
+    def row(name, removal, tables):
+        with mock.patch(f"hpc_coevo.lipi.{removal[0]}", removal[1]):
+            return name, *(median(summaries(data, trials, ring={"cells": 1})) for data in tables)
+
+    tables = real_data()["MNIST"], clustering(500, 50)
+    rows = (row(*item, tables) for item in removals.items())
+    table("One cell, without", ("part", "MNIST", "k = 50, n = 500"), rows)
 
 
 def against_grid(trials=5):

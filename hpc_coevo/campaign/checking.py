@@ -1,15 +1,14 @@
 """`check`: every mistake that can be found before the queue, and what the runs will cost."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import psutil
-
 from hpc_coevo.campaign.building import build, limited_threads, representatives
-from hpc_coevo.campaign.runner import describe
+from hpc_coevo.campaign.runner import describe, peak_memory
 from hpc_coevo.config.autoencoders import Ring, Training, UserData
 from hpc_coevo.config.experiment import Run
 from hpc_coevo.config.optimisers import InstanceFile, Search, UserFitness
@@ -26,7 +25,7 @@ class Estimate(NamedTuple):
     runs: int
     cores: int  # of one run
     seconds: float  # of one run, if it does not reach its target early
-    memory_bytes: int  # of one rank
+    memory_bytes: int  # of one rank, at most
     disk_bytes: int  # of one result
 
 
@@ -79,44 +78,49 @@ def _fitness_seconds(run: Run, problem: UserFitness) -> float:
     return time.perf_counter() - began
 
 
-def _measure(run: Run, count: int) -> Estimate:
+def _timed_steps(run: Run) -> tuple[float, int]:
+    """The seconds that one cell or search would take in all, and the bytes of its network."""
+    algorithm, problem = build(run, World()), run.settings.tables.get("problem")
+    if isinstance(problem, UserFitness):
+        budget = run.settings.table("search", Search).budget
+        return _fitness_seconds(run, problem) * budget / run.settings.job.workers, 0
+    with limited_threads(run.settings.job.threads):
+        algorithm.start({})
+        for least in 0, _TIMED_SECONDS:  # the first step warms up, and is often unlike the rest
+            began, before = time.perf_counter(), algorithm.progress().done
+            while not algorithm.finished:
+                algorithm.step()
+                if time.perf_counter() - began >= least:
+                    break
+            if steps := algorithm.progress().done - before:
+                pace = (time.perf_counter() - began) / steps
+    kept = (
+        v.nbytes for name, v in algorithm.state(0).items() if name.endswith(("member", "weights"))
+    )
+    return pace * algorithm.progress().total / run.settings.cells, sum(kept)
+
+
+def _estimate(run: Run, count: int, timed: dict[str, tuple[float, int]]) -> Estimate:
     settings, small = run.settings, _one_neighbourhood(run)
-    algorithm, cores = build(small, World()), settings.cells * settings.job.threads
-    if isinstance(problem := settings.tables.get("problem"), UserFitness):
+    key = json.dumps(small.settings.resolved("identity") | {"seed": None})
+    if key not in timed:
+        timed[key] = _timed_steps(small)
+    (seconds, disk), cores = timed[key], settings.cells * settings.job.threads
+    if isinstance(settings.tables.get("problem"), UserFitness):
         cores *= settings.job.workers
-        seconds = _fitness_seconds(run, problem) * settings.table("search", Search).budget
-        seconds, disk = seconds / settings.job.workers, 0
-    else:
-        with limited_threads(settings.job.threads):
-            algorithm.start({})
-            for least in 0, _TIMED_SECONDS:  # the first step warms up, and is often unlike the rest
-                began, before = time.perf_counter(), algorithm.progress().done
-                while not algorithm.finished:
-                    algorithm.step()
-                    if time.perf_counter() - began >= least:
-                        break
-                if algorithm.progress().done > before:
-                    pace = (time.perf_counter() - began) / (algorithm.progress().done - before)
-            algorithm.close()
-        seconds = pace * algorithm.progress().total / small.settings.cells
-        state = algorithm.state(0)
-        disk = sum(
-            array.nbytes for name, array in state.items() if name.endswith(("member", "weights"))
-        )
     if isinstance(training := settings.tables.get("training"), Training):
         seconds = min(seconds, training.deadline_seconds or seconds)
         disk += settings.cells * (_HISTORY_BYTES * training.generations + 8 * settings.cells)
-    memory = psutil.Process().memory_info().rss
-    return Estimate(run.label, count, cores, seconds, memory, disk + _RESULT_OVERHEAD)
+    return Estimate(run.label, count, cores, seconds, peak_memory(), disk + _RESULT_OVERHEAD)
 
 
 def check(runs: Sequence[Run]) -> list[Estimate]:
     """Take real steps with each set of settings."""
     counts = Counter(id(run.settings) for run in runs)
-    estimates = []
+    estimates, timed = [], dict[str, tuple[float, int]]()
     for run in {id(run.settings): run for run in runs}.values():
         try:
-            estimates.append(_measure(run, counts[id(run.settings)]))
+            estimates.append(_estimate(run, counts[id(run.settings)], timed))
         except Exception as error:
             raise UserError(f"{run.label}: {describe(error)[1].rstrip()}") from None
     return estimates

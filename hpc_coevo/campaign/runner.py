@@ -45,6 +45,11 @@ def describe(error: BaseException) -> tuple[str, str]:
     return f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
 
 
+def peak_memory() -> int:
+    """Of this process so far, in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
 def abort_all(world: World, error: BaseException) -> None:
     print(f"error in rank {world.rank}: {describe(error)[1]}", file=sys.stderr, end="")
     world.abort()
@@ -126,10 +131,7 @@ class Runner:
             world.patience = max(World.patience, world.patience)
             outcome = world.together(algorithm.outcome)
         launch = {"ranks": world.size, "mpi_library": world.library, "hosts": world.hosts()}
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-            1 if sys.platform == "darwin" else 1024
-        )
-        launch["peak_memory_bytes"] = max(world.gather_all(peak))
+        launch["peak_memory_bytes"] = max(world.gather_all(peak_memory()))
 
         def write_population() -> None:
             image = hdf5.to_bytes({}, algorithm.population())

@@ -68,7 +68,7 @@ def estimates(rows: Sequence["Estimate"]) -> None:
     for row in rows:
         print(
             f"{row.label}: {row.runs} runs of up to {_duration(row.seconds)} on {row.cores} cores, "
-            f"{row.memory_bytes / 1e6:,.0f} MB of memory a rank"
+            f"at most {row.memory_bytes / 1e6:,.0f} MB of memory a rank"
         )
     hours = sum(row.runs * row.cores * row.seconds for row in rows) / 3600
     disk = sum(row.runs * row.disk_bytes for row in rows) / 1e6

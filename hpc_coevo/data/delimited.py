@@ -146,6 +146,11 @@ def _numbers(cells: list[str], decimal: str) -> list[float | None]:
     return [parse_number(cell, decimal) for cell in cells]
 
 
+def _ends_in_totals(rows: Doubles) -> bool:
+    telling = len(rows) > 3 and (np.count_nonzero(rows[:-1], axis=0) > 2).any()
+    return bool(telling and np.allclose(rows[:-1].sum(axis=0), rows[-1], rtol=1e-4))
+
+
 def read_delimited(
     path: Path, ignore: Sequence[str | int], header: bool | None, decimal: str | None
 ) -> tuple[Doubles, list[str]]:
@@ -184,4 +189,6 @@ def read_delimited(
             raise file.error(line, f"{column_label(names, column)} {found}; {advice}")
         values.extend(numbers)  # type: ignore[arg-type]
     rows = np.frombuffer(values).reshape(-1, max(len(kept), 1))
+    if _ends_in_totals(rows):
+        raise file.error(line, "this row is the total of the rows above it; remove it")
     return rows, [names[column].strip() for column in kept] if names else []

@@ -63,6 +63,7 @@ def test_labels_are_left_out_by_name_or_number(tmp_path):
         ("a;b\n1,5;2.5\n", "holds '2.5'"),
         ("a,b\n#DIV/0!,#DIV/0!\n1,2\n3,4\n", "line 2: column 1 .* holds '#DIV/0!'"),
         ("400,410\n0.1,0.2\n0.3,0.1\n", "could be column names or data"),
+        ("a,b\n1,2\n3,4\n5,0.5\n9,6.5\n", "line 5: this row is the total"),
         ("", "is empty"),
     ],
 )
