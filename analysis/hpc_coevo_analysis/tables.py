@@ -62,12 +62,19 @@ def _measures(panel: Panel) -> list[str]:
     return ["best_fitness"] + (["evaluations"] if pd.notna(panel.first("target")) else [])
 
 
+def _tested(group: Group, measure: str) -> Array:
+    """How far past its target a run happened to stop says nothing of its method."""
+    if measure == "best_fitness" and group.settings["search.stop_at_target"]:
+        return np.where(values(group, "solved"), values(group, "target"), values(group, measure))
+    return values(group, measure)
+
+
 def _ranked(group: Group, measure: str) -> Array:
     """Lower is better, and a trial that missed the target ranks behind any that reached it."""
     if measure == "evaluations":
         return np.where(values(group, "solved"), values(group, measure), np.inf)
     maximised = measure == "best_fitness" and group.runs["goal"].iloc[0] == "max"
-    return -values(group, measure) if maximised else values(group, measure)
+    return -_tested(group, measure) if maximised else _tested(group, measure)
 
 
 def _pairs(panel: Panel, measure: str) -> list[tuple[Group, Group]]:
@@ -85,7 +92,7 @@ def comparison_rows(panel: Panel) -> Iterator[Row]:
         for group, other in pairs:
             ranked = _ranked(group, measure), _ranked(other, measure)
             p, effect = statistics.rank_sum_p(*ranked), statistics.chance_lower(*ranked)
-            welch = statistics.welch_p(values(group, measure), values(other, measure))
+            welch = statistics.welch_p(_tested(group, measure), _tested(other, measure))
             corrected = statistics.bonferroni(p, family)
             yield {
                 "task": panel.label,
@@ -106,7 +113,7 @@ def comparison_rows(panel: Panel) -> Iterator[Row]:
 
 def anova_rows(panel: Panel) -> Iterator[Row]:
     for measure in _measures(panel) if len(panel.groups) > 2 else ():
-        f, p = statistics.anova([values(group, measure) for group in panel.groups])
+        f, p = statistics.anova([_tested(group, measure) for group in panel.groups])
         yield {"task": panel.label, "measure": measure, "groups": len(panel.groups), "F": f, "p": p}
 
 

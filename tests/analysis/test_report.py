@@ -136,6 +136,14 @@ def test_a_file_is_one_task_however_it_is_spelt_but_other_units_are_not(tmp_path
     assert [[len(group.runs) for group in panel.groups] for panel in panels] == [[3], [3]]
 
 
+def test_trials_that_stop_at_the_target_tie_in_fitness(tmp_path):
+    settings = {"trials": 5, "problem": {"name": "sphere", "size": 2, "target": 20}}
+    hpc_coevo.run(settings | {"sweep": {"algorithm": ["ga", "one-plus-one-es"]}}, tmp_path)
+    report(tmp_path, tmp_path / "report", figures=0)
+    row = pd.read_csv(tmp_path / "report/tables/comparisons.csv").iloc[0]
+    assert (row["measure"], row["A"], row["rank-sum p"]) == ("best_fitness", 0.5, 1)
+
+
 def test_a_half_done_sweep_says_what_it_lacks(tmp_path):
     results = hpc_coevo.run(SEARCH | {"trials": 5}, tmp_path)
     report(tmp_path, tmp_path / "report", figures=1)

@@ -26,9 +26,10 @@ def _diversity(study: Study, panel: Panel, rings: list[Group]) -> Figure:
         most = max(matrix.max(initial=0, where=np.isfinite(matrix)) for matrix in matrices)
         for axes, group, matrix in zip(row, rings, matrices, strict=True):
             picture = axes.imshow(matrix, cmap="magma", vmin=0, vmax=most or 1)
+            title = style.wrapped(group.label.replace("solution_concept", "concept"), 16)
             ends = [0, len(matrix) - 1]
             axes.set(xticks=ends, yticks=ends, xlabel="cell" if role == "decoder" else "")
-            axes.set_title(style.wrapped(group.label, 16) if role == "encoder" else "", size=7)
+            axes.set_title(title if role == "encoder" else "", size=7)
         row[0].set_ylabel("cell")
         figure.colorbar(picture, ax=row, label=f"{role} L2")
     return figure
