@@ -95,7 +95,7 @@ def auto_overhead(budgets=(100_000,)):
 
 
 def auto_memory():
-    auto_overhead((10**6, 10**7))
+    auto_overhead((10**7,))
 
 
 def sleeper(x):

@@ -1,5 +1,6 @@
 """Result folders as tidy tables."""
 
+import functools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -67,27 +68,48 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + key, json.dumps(value) if isinstance(value, list) else value
 
 
-def _curve(history: h5py.Group) -> Curve:
-    if "l1" not in history:
-        return Curve(history["evaluations"][()], history["best_fitness"][()])
-    best = np.fmin.reduce(history["l1"][()], axis=1)
-    cost = np.nansum(history["cpu_seconds"][()], axis=1, dtype=np.float64).cumsum()
-    early = np.geomspace(1, len(best), _CURVE_POINTS // 4)
-    kept = np.unique(np.append(early, np.linspace(1, len(best), _CURVE_POINTS)).round().astype(int))
+def _attribute(group: h5py.Group, name: str) -> Any:
+    """A scalar. h5py's own `attrs` takes several times as long, and a sweep has very many."""
+    attribute = h5py.h5a.open(group.id, name.encode())
+    value = np.empty((), attribute.dtype)
+    attribute.read(value)
+    return value[()].decode() if value.dtype.hasobject else value[()]
+
+
+def _array(group: h5py.Group, name: str) -> Array:
+    dataset = h5py.h5d.open(group.id, name.encode())
+    values = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
+
+
+def _curve(file: h5py.File, trains: bool) -> Curve:
+    if not trains:
+        return Curve(_array(file, "history/evaluations"), _array(file, "history/best_fitness"))
+    best = np.fmin.reduce(_array(file, "history/l1"), axis=1)
+    cost = np.nansum(_array(file, "history/cpu_seconds"), axis=1, dtype=np.float64).cumsum()
+    kept = _kept_generations(len(best))
     return Curve(kept, best[kept - 1], cost[kept - 1])
+
+
+@functools.cache
+def _kept_generations(count: int) -> Array:
+    early = np.geomspace(1, count, _CURVE_POINTS // 4)
+    return np.unique(np.append(early, np.linspace(1, count, _CURVE_POINTS)).round().astype(int))
 
 
 def _read_run(path: Path) -> tuple[dict[str, Any], dict[str, Any], Curve]:
     """A run's settings, the rest of its row, and its curve."""
     with h5py.File(path, "r", locking=False) as file:
-        root = file.attrs
-        if root["format_version"] > _NEWEST_FORMAT:
+        root, summary = file["/"], file["summary"]
+        if _attribute(root, "format_version") > _NEWEST_FORMAT:
             raise ValueError("it was written by a newer hpc-coevo")
-        settings = dict(_dotted(json.loads(root["config"])))
-        settings |= {f"{key}.sha256": digest for key, digest in json.loads(root["inputs"]).items()}
-        row = {name: root[name] for name in ("id", "name", "trial", "ranks")}
-        row |= {"seed": settings.pop("seed"), "path": str(path), **file["summary"].attrs}
-        return settings, row, _curve(file["history"])
+        config, inputs = (json.loads(_attribute(root, name)) for name in ("config", "inputs"))
+        settings = dict(_dotted(config)) | {f"{key}.sha256": sha for key, sha in inputs.items()}
+        row = {name: _attribute(root, name) for name in ("id", "name", "trial", "ranks")}
+        row |= {"seed": settings.pop("seed"), "path": str(path)}
+        row |= {name: _attribute(summary, name) for name in summary.attrs}
+        return settings, row, _curve(file, "test_l1" in row)
 
 
 def _json(path: Path) -> Any:

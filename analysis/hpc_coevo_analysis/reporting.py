@@ -20,7 +20,7 @@ from hpc_coevo_analysis.grouping import Panel, panels_of, shown
 from hpc_coevo_analysis.loading import AnalysisError, Place, Study, load
 from hpc_coevo_analysis.output import Output, Picture
 
-_FIGURES, _LISTED = 40, 200
+_FIGURES, _LISTED = 32, 200
 
 
 @dataclass

@@ -21,6 +21,7 @@ from hpc_coevo.nets.interface import Objective, Optimiser
 
 # Only the compiled engine centres the inputs, without which high rates kill hidden units.
 _RATES = {"compiled": (3e-3, 1.5e-2), "autograd": (1e-3, 1e-2)}
+_WIDE = 1000  # inputs; Adam moves a dense unit in proportion to them, so wider rows get lower rates
 _WARM_UP = 3  # generations
 _TURN, _TURN_LENGTH, _DECAY = 0.2, 0.6, 0.6  # shares of the run
 _SETBACK = 0.1  # in one generation, which shows that the rate is too high
@@ -40,6 +41,8 @@ class AutoCell(JointCell):
         self._training, self.chosen_by = workshop.training, workshop.training.loss
         low, high = _RATES[workshop.engine.name]
         rate = low * (high / low) ** _spread(number, workshop.ring.cells)
+        if workshop.engine.name == "compiled":
+            rate *= min(1.0, _WIDE / workshop.data.rows.shape[1])
         super().__init__(number, workshop, self._training.learning_rate or rate, founder=0)
         turn = _TURN * workshop.seeds.stream("turn", number).uniform(0.5, 1.5)
         self.member = self.member.changed(turn=turn)
