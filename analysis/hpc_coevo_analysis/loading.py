@@ -71,7 +71,7 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def _attribute(group: h5py.Group, name: str) -> Any:
     """A scalar. h5py's own `attrs` takes several times as long, and a sweep has very many."""
     attribute = h5py.h5a.open(group.id, name.encode())
-    value = np.empty((), attribute.dtype)
+    value: Any = np.empty((), attribute.dtype)
     attribute.read(value)
     return value[()].decode() if value.dtype.hasobject else value[()]
 
