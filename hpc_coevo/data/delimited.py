@@ -148,7 +148,7 @@ def _numbers(cells: list[str], decimal: str) -> list[float | None]:
 
 def _ends_in_totals(rows: Doubles) -> bool:
     telling = len(rows) > 3 and (np.count_nonzero(rows[:-1], axis=0) > 2).any()
-    return bool(telling and np.allclose(rows[:-1].sum(axis=0), rows[-1], rtol=1e-4))
+    return bool(telling and np.allclose(rows[:-1].sum(axis=0), rows[-1], rtol=1e-4, atol=0))
 
 
 def read_delimited(

@@ -1,7 +1,11 @@
 """Noticing that a launcher started this process, without touching MPI otherwise."""
 
+import faulthandler
 import functools
+import importlib
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from hpc_coevo.errors import UserError
 from hpc_coevo.parallel.world import SharedError, World
@@ -23,12 +27,28 @@ def launched() -> tuple[int, int]:
     return 1, 0
 
 
+def _start_mpi() -> None:
+    """MPI_Init never gives up, so a watchdog ends the rank if it hangs."""
+    faulthandler.dump_traceback_later(World.patience, exit=True, file=sys.__stderr__ or 2)
+    try:
+        if "PMI_JOBID" in os.environ:
+            # MPICH publishes its address along with whatever follows it on the heap. If that does
+            # not compress, the line is too long for Slurm's pmi2 plugin and the job can hang.
+            # A new thread has a heap of its own, which is still empty.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(importlib.import_module, "mpi4py.MPI").result()
+        importlib.import_module("mpi4py.MPI")
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
 @functools.cache
 def current_world() -> World:
     size = launched()[0]
     if size == 1:
         return World()
     try:
+        _start_mpi()
         from hpc_coevo.parallel.mpi import MpiWorld
     except (ImportError, RuntimeError) as error:
         cause = str(error).splitlines()[0]

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -77,6 +77,7 @@ def test_bad_or_ambiguous_csv_is_named(tmp_path, text, message):
     st.sampled_from([(",", "."), (";", ","), ("\t", "."), (";", ".")]),
 )
 def test_csv_round_trips(tmp_path_factory, values, style):
+    assume(not np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-3, atol=0))
     text = pd.DataFrame(values, columns=list("abc")).to_csv(
         sep=style[0], decimal=style[1], index=False, float_format="%.17e"
     )

@@ -193,6 +193,21 @@ def test_check_proves_mpi_on_two_nodes_or_names_the_fix(tmp_path):
     assert "use srun --mpi=pmi2" in done.stderr
 
 
+CLUTTERED = """
+import os
+from hpc_coevo.parallel.launch import current_world
+kept = [os.urandom(size) for size in [*range(600, 20000, 16)] * 3][::2]
+print(current_world().size)
+"""
+
+
+def test_mpich_starts_across_nodes_whatever_the_heap_holds():
+    srun = ["srun", "--nodes=2", "--ntasks=2", "--mpi=pmi2", sys.executable]
+    done = command("-c", CLUTTERED, program=srun)
+    assert done.stdout.split() == ["2", "2"]
+    assert "mpi/pmi2" not in done.stderr
+
+
 def test_the_plain_sbatch_examples_work(tmp_path):
     environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
     for name, settings in ("ring", SMALL_RING), ("search", DAGA):
