@@ -3,20 +3,27 @@
 import statistics
 import tempfile
 
+import numpy as np
+
 import hpc_coevo
 from benchmarks.peers import gomea_run
 from benchmarks.timing import table
 from hpc_coevo.config.experiment import load_experiment
 from hpc_coevo.problems.catalogue import build_problem
+from hpc_coevo.problems.problem import Problem, Space
 from hpc_coevo.randomness import Seeds
 from hpc_coevo.search.evaluator import Evaluator
 from hpc_coevo.search.methods import make_optimiser
 
-SEED = 2027  # not one that anything was tuned on
+SEED = 2028  # not one that anything was tuned on
 
 
 def real(name, size, target):
     return {"name": name, "size": size, "target": target, "shifted": True}, 300_000
+
+
+def knapsack(file, **more):
+    return {"name": "knapsack", "file": file, **more}, 200_000
 
 
 PROBLEMS = {
@@ -27,13 +34,15 @@ PROBLEMS = {
         f"uf100-0{n}": ({"name": "maxsat", "file": f"uf100-0{n}.cnf"}, 500_000)
         for n in (1, 3, 4, 5)
     },
-    "Knapsack 500": ({"name": "knapsack", "file": "daga_knapsack_500.dat"}, 200_000),
-    "WEING8": ({"name": "knapsack", "file": "mknap2.txt", "instance": "WEING8"}, 200_000),
+    "Knapsack 500": knapsack("daga_knapsack_500.dat"),
+    "WEING8": knapsack("mknap2.txt", instance="WEING8"),
     "Shifted Sphere-50": real("sphere", 50, 0.1),
     "Shifted Rosenbrock-10": real("rosenbrock", 10, 0.1),
     "Shifted Rastrigin-10": real("rastrigin", 10, 1),
     "Shuffled HIFF-128": ({"name": "hiff", "size": 128, "shuffled": True}, 500_000),
     "Shuffled traps, 150 bits": ({"name": "trap", "size": 150, "shuffled": True}, 500_000),
+    "knapPI_1_500": knapsack("knapPI_1_500_1000_1", target=28_857),
+    "mknapcb1, first": knapsack("mknapcb1.txt", instance=1, target=24_381),
 }
 
 
@@ -61,7 +70,7 @@ def gomea(name, trials):
     for run in load_experiment(experiment(name, trials)).runs:
         problem = build_problem(run.settings.tables["problem"], Seeds(SEED, run.trial))
         fitness = lambda x, problem=problem: problem(x[None])[0]  # noqa: E731
-        limits = problem.optimum, PROBLEMS[name][1]
+        limits = run.settings.tables["problem"].target or problem.optimum, PROBLEMS[name][1]
         outcomes.append(gomea_run(fitness, problem.space.size, *limits, SEED + run.trial)[:2])
     return outcomes
 
@@ -72,8 +81,8 @@ def cells(outcomes):
     return f"{sum(solved)}/{len(solved)}", *averages
 
 
-def compared(name, trials=20, peer_trials=5):
-    on_reals = "target" in PROBLEMS[name][0]
+def compared(name, trials=20, peer_trials=10):
+    on_reals = "shifted" in PROBLEMS[name][0]
     peer = ours(experiment(name, peer_trials, "cma-es")) if on_reals else gomea(name, peer_trials)
     return (
         name,
@@ -88,48 +97,62 @@ def peers():
     table("daga-auto and its peers", header, map(compared, PROBLEMS))
 
 
-def parts(trials=5):
-    """Each search on its own, beside both together."""
+class QuadraticKnapsack(Problem):
+    """Pairs of items have profits, so no plane fits. Its optimum is unknown."""
 
-    def alone(name, part):
-        outcomes = []
-        for run in load_experiment(experiment(name, trials, budget=60_000)).runs:
-            settings, seeds = run.settings, Seeds(SEED, run.trial)
-            problem = build_problem(settings.tables["problem"], seeds)
-            optimiser = make_optimiser(settings, problem.space, seeds.stream("search"))
-            optimiser.searches = optimiser.searches[part]
-            evaluator = Evaluator(
-                problem, settings.tables["problem"].target, settings.tables["search"]
-            )
-            while (
-                fitness := evaluator.evaluate(optimiser.batch)
-            ) is not None and not evaluator.finished:
-                optimiser.tell(fitness)
-            outcomes.append((evaluator.solved, evaluator.used))
-        return ", ".join(cells(outcomes)[:2])
+    space, optimum = Space(100, "max"), None
 
-    names = (
-        "HIFF-128",
-        "Royal Road",
-        "Knapsack 500",
-        "Shifted Rosenbrock-10",
-        "Shifted Rastrigin-10",
-    )
-    rows = (
-        (name, *(alone(name, slice(*ends)) for ends in ((0, 1), (1, 2), (0, 2)))) for name in names
-    )
-    table(
-        "Solved, and mean evaluations of 60,000",
-        ("problem", "first alone", "second alone", "both"),
-        rows,
-    )
+    def __init__(self, rng):
+        self.profits = np.triu(rng.integers(1, 101, (100, 100)) * (rng.random((100, 100)) < 0.25))
+        self.weights = rng.integers(1, 51, 100)
+
+    def __call__(self, solutions):
+        room = self.weights.sum() // 3 - solutions @ self.weights
+        return np.where(room < 0, room, (solutions @ self.profits * solutions).sum(axis=1)) * 1.0
+
+
+def parts(trials=10, budget=60_000):
+    """All searches together, and with each left out in turn."""
+
+    def trial(name, run, left_out):
+        settings, seeds = run.settings, Seeds(SEED, run.trial)
+        problem = build_problem(settings.tables["problem"], seeds)
+        if name not in PROBLEMS:
+            problem = QuadraticKnapsack(np.random.default_rng(SEED))
+        optimiser = make_optimiser(settings, problem.space, seeds.stream("search"))
+        del optimiser.searches[left_out : left_out + 1]
+        target = settings.tables["problem"].target
+        evaluator = Evaluator(problem, target, settings.tables["search"])
+        while (
+            fitness := evaluator.evaluate(optimiser.batch)
+        ) is not None and not evaluator.finished:
+            optimiser.tell(fitness)
+        return evaluator
+
+    def cell(name, left_out):
+        settings = experiment(name if name in PROBLEMS else "HIFF-128", trials, budget=budget)
+        ends = [trial(name, run, left_out) for run in load_experiment(settings).runs]
+        if ends[0].target is None:
+            return f"best {statistics.mean(end.best_fitness for end in ends):,.0f}"
+        return ", ".join(cells((end.solved, end.used) for end in ends)[:2])
+
+    def ablation(searches, names):
+        header = "problem", "all", *(f"without {search}" for search in searches)
+        rows = (
+            (name, cell(name, 3), *(cell(name, n) for n in range(len(searches)))) for name in names
+        )
+        table(f"Solved, and mean evaluations of {budget:,}", header, rows)
+
+    bits = "HIFF-128", "Royal Road", "Knapsack 500", "WEING8", "Quadratic knapsack"
+    ablation(("mixing", "sampling", "modelling"), bits)
+    ablation(("coordinates", "CMA-ES"), ("Shifted Rosenbrock-10", "Shifted Rastrigin-10"))
 
 
 def widths(trials=5):
     def row(name):
         return name, *(cells(ours(experiment(name, trials, width=w)))[1] for w in (1, 16, 64))
 
-    names = "HIFF-128", "Royal Road", "Shuffled traps, 150 bits", "Shifted Rastrigin-10"
+    names = "HIFF-128", "Royal Road", "Shuffled traps, 150 bits", "WEING8", "Shifted Rastrigin-10"
     table("Mean evaluations by batch width", ("problem", "1", "16", "64"), map(row, names))
 
 

@@ -1,10 +1,10 @@
-"""A small network that learns which of two strings is fitter."""
+"""A small network that learns, from recent evaluations, which of two strings is fitter."""
 
 import math
 
 import numpy as np
 
-from hpc_coevo.arrays import Doubles, Floats, Indices, State
+from hpc_coevo.arrays import Array, Bits, Doubles, Floats, Indices, State
 from hpc_coevo.jit.compiler import helper, kernel
 from hpc_coevo.jit.simd import FLUSH_DENORMALS, swap_float_mode
 from hpc_coevo.nets.dense import Stack
@@ -13,6 +13,15 @@ from hpc_coevo.nets.kernels.layers import CHUNK, Net, backward, entrance, exit_o
 from hpc_coevo.nets.kernels.products import optimiser_step
 from hpc_coevo.nets.kernels.rows import GAUSSIAN, gather, subtract
 from hpc_coevo.nets.packing import PackedStack
+
+RECENT = 2500  # evaluations that it learns from
+_HIDDEN, _STEPS, _BATCH, _DECAY = 16, 4, 96, 0.1
+_ADAM = Optimiser(0.03, True, 0.9, 0.99)
+_CENTRING, _CENTRED = 0.1, 32  # the inputs' origin moves this far towards so many of the newest
+
+
+def signs(bits: Array) -> Floats:
+    return np.asarray(np.float32(2) * bits - np.float32(1))
 
 
 @helper
@@ -69,29 +78,56 @@ def _train(
 
 
 class Critic:
-    def __init__(self, size: int, hidden: int, rng: np.random.Generator) -> None:
-        stack = Stack((size, hidden, 1), ("tanh", "identity"))
-        self._packed = PackedStack(stack)
+    def __init__(self, size: int, rng: np.random.Generator) -> None:
+        self._stack = Stack((size, _HIDDEN, 1), ("relu", "identity"))
+        self._packed = PackedStack(self._stack)
         self._state, self._steps = self._packed.zeros(4), 0
-        self.centre = np.zeros((1, size), np.float32)  # taken off every input
-        self._packed.pack(stack.initial(rng), self._state[0])
+        self._packed.pack(self._stack.initial(rng), self._state[0])
+        self._centre = np.zeros((1, size), np.float32)  # taken off every input
+        self._table, self._scores = np.zeros((RECENT, size), np.float32), np.zeros(RECENT)
+        self.told = 0
 
-    def train(
-        self, table: Floats, scores: Doubles, batches: Indices, optimiser: Optimiser, decay: float
-    ) -> None:
-        examples = table, scores, batches, self.centre
-        _train(self._packed.net, self._state, *examples, optimiser, float(decay), self._steps)
-        self._steps += len(batches)
+    def remember(self, strings: Bits, scores: Doubles) -> None:
+        places = (self.told + np.arange(len(strings)))[-RECENT:] % RECENT
+        self._table[places], self._scores[places] = signs(strings[-RECENT:]), scores[-RECENT:]
+        self.told += len(strings)
+
+    def newest(self, count: int = RECENT) -> tuple[Floats, Doubles]:
+        """Strings as signs, and their scores."""
+        places = np.arange(self.told - min(count, self.told, RECENT), self.told) % RECENT
+        return self._table[places], self._scores[places]
+
+    def train(self, rng: np.random.Generator, ceiling: float = math.inf) -> None:
+        """A few steps, for which all scores above `ceiling` are alike."""
+        self._centre += _CENTRING * (self.newest(_CENTRED)[0].mean(axis=0) - self._centre)
+        batches = rng.integers(min(self.told, RECENT), size=(_STEPS, _BATCH))
+        examples = self._table, np.minimum(self._scores, ceiling), batches, self._centre
+        _train(self._packed.net, self._state, *examples, _ADAM, _DECAY, self._steps)
+        self._steps += _STEPS
 
     def rate(self, table: Floats) -> Floats:
-        """Higher for rows that it takes to be fitter."""
-        ratings = np.empty(len(table), np.float32)
-        _rate(self._packed.net, self._state[0], table, np.arange(len(table)), self.centre, ratings)
+        """Higher for rows of signs that it takes to be fitter."""
+        ratings, rows = np.empty(len(table), np.float32), np.arange(len(table))
+        _rate(self._packed.net, self._state[0], table, rows, self._centre, ratings)
         return ratings
 
+    def around(self, row: Floats) -> tuple[Floats, Floats, Floats]:
+        """The hidden units' weights, their sums for this row, and their weights in the rating."""
+        flat = np.empty(self._stack.size, np.float32)
+        self._packed.unpack(self._state[0], flat)
+        (weights, bias), (outputs, _) = self._stack.layers(flat)
+        return weights, (weights * (row - self._centre)).sum(axis=1) + bias, outputs[0]
+
     def state(self) -> State:
-        return {"packed": self._state, "steps": np.array(self._steps), "centre": self.centre}
+        return {
+            "packed": self._state,
+            "counts": np.array([self._steps, self.told]),
+            "centre": self._centre,
+            "strings": self._table > 0,
+            "scores": self._scores,
+        }
 
     def restore(self, state: State) -> None:
-        self._state[:], self._steps = state["packed"], int(state["steps"])
-        self.centre[:] = state["centre"]
+        self._steps, self.told = state["counts"].tolist()
+        self._state[:], self._centre[:] = state["packed"], state["centre"]
+        self._table[:], self._scores[:] = signs(state["strings"]), state["scores"]

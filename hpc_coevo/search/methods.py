@@ -5,7 +5,6 @@ import numpy as np
 from hpc_coevo.config import optimisers as config
 from hpc_coevo.config.settings import Settings
 from hpc_coevo.problems.problem import Space
-from hpc_coevo.search.auto.portfolio import DagaAuto
 from hpc_coevo.search.daga import Daga
 from hpc_coevo.search.ga import Ga
 from hpc_coevo.search.optimiser import Optimiser
@@ -19,6 +18,8 @@ def make_optimiser(settings: Settings, space: Space, rng: np.random.Generator) -
     if isinstance(search, config.Ga):
         return Ga(space, search, rng)
     if isinstance(search, config.AutoSearch):
+        from hpc_coevo.search.auto.portfolio import DagaAuto  # with SciPy, which is slow to load
+
         return DagaAuto(
             space, search.width, getattr(settings.tables["problem"], "noisy", False), rng
         )

@@ -60,6 +60,10 @@ class Optimiser(abc.ABC):
     def best_solution(self) -> Array | None:
         return self.space.for_users(self._best)[0] if len(self._best) else None
 
+    def ready(self) -> bool:
+        """Whether it wants a turn, where several searches share a budget."""
+        return True
+
     def warm_up(self) -> None:  # noqa: B027
         """Compile what a generation needs, so that no timing includes it."""
 

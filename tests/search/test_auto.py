@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hpc_coevo
+from hpc_coevo.problems.knapsack import random_knapsack
 from hpc_coevo.search.auto import memory
 from hpc_coevo.search.auto.linkage import clusters
+from hpc_coevo.search.auto.plane import Plane
 
 
 def asked(evaluations, **settings):
@@ -48,13 +52,85 @@ def test_bits_that_vary_together_form_a_cluster():
     [
         ({"name": "hiff", "size": 64, "shuffled": True}, 15_000),
         ({"name": "royal-road"}, 6000),
-        ({"name": "knapsack", "size": 60}, 40_000),
+        ({"name": "knapsack", "size": 200}, 30_000),
         ({"name": "rastrigin", "shifted": True, "target": 1}, 10_000),
     ],
 )
 def test_one_configuration_solves_different_problems(tmp_path, problem, most):
     (result,) = hpc_coevo.run({"algorithm": "daga-auto", "problem": problem}, tmp_path)
     assert result.summary["solved"] and result.summary["evaluations"] < most
+
+
+def fitted(signs, scores):
+    plane = Plane(signs.shape[1])
+    plane.add(signs, scores)
+    while not plane.fit():
+        plane.raise_floor(signs, scores)
+    return plane
+
+
+@given(
+    seed=st.integers(0, 999),
+    scale=st.sampled_from([1e-9, 1, 1e12]),
+    offset=st.sampled_from([-1e6, 0, 1e6]),
+    fall=st.sampled_from([0, 100, np.inf]),
+)
+def test_a_plane_finds_the_slopes_above_a_cliff(seed, scale, offset, fall):
+    rng = np.random.default_rng(seed)
+    signs, slopes = rng.choice(np.float32([-1, 1]), (1000, 12)), rng.normal(size=12)
+    signs[:, 0] = 1  # nothing is known of this bit
+    fallen = np.where(signs @ rng.normal(size=12) * signs[:, 1] * signs[:, 2] > 1, fall, 0)
+    plane = fitted(signs, scale * (offset + signs @ slopes - fallen))
+    assert plane.exact
+    guesses = plane.guesses(50, rng)
+    assert np.corrcoef(guesses[0, 1:], slopes[1:])[0, 1] > 0.9999
+    assert guesses[:, 0].std() > 0.5 > 10 * guesses[:, 1:].std(axis=0).max()
+
+
+@pytest.mark.parametrize("kind", ["noise", "flat", "failed", "infinite", "huge"])
+def test_no_plane_is_exact_where_none_fits(kind):
+    rng = np.random.default_rng(0)
+    noise = rng.uniform(-1, 1, 1000)
+    scores = {
+        "noise": noise,
+        "flat": 0 * noise,
+        "failed": noise - np.inf,
+        "infinite": np.where(noise > 0, np.inf, noise),
+        "huge": noise * 1.7e308,
+    }
+    assert not fitted(rng.choice(np.float32([-1, 1]), (1000, 12)), scores[kind]).exact
+
+
+@pytest.mark.parametrize("penalty", [0, np.nan])
+def test_constraints_are_learned_whatever_the_penalty(penalty):
+    knapsack = random_knapsack(40, 1, np.random.default_rng(0))
+
+    def fitness(x):
+        value = knapsack(x[None].astype(np.uint8))[0]
+        return value if value >= 0 or x.sum() > 16 else penalty
+
+    limits = {"target": knapsack.optimum, "budget": 8000}
+    assert hpc_coevo.optimise(fitness, size=40, goal="max", **limits).solved
+
+
+@pytest.mark.parametrize("evaluations", [100, 700, 1500])
+def test_modelling_continues_identically_from_a_saved_state(evaluations):
+    knapsack = random_knapsack(50, 2, np.random.default_rng(0))
+
+    def drive(optimiser, evaluations):
+        asked = []
+        while len(asked) < evaluations:
+            asked += (batch := optimiser.ask()).tolist()
+            optimiser.tell(knapsack(batch))
+        return asked
+
+    original, copy = (
+        hpc_coevo.optimiser("daga-auto", size=50, goal="max", seed=seed) for seed in (1, 2)
+    )
+    drive(original, evaluations)
+    copy.restore(original.state())
+    assert drive(copy, 1500) == drive(original, 1500)
+    assert copy.searches[2].generation > 5
 
 
 @pytest.mark.parametrize(("kind", "size"), [("PBO", 30), ("BBOB", 3)])

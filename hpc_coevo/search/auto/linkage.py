@@ -6,6 +6,8 @@ The pyramid is that of Goldman and Punch's P3 (2014).
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
 
 from hpc_coevo.arrays import Bits, State
 from hpc_coevo.search.auto.memory import Memory
@@ -17,9 +19,6 @@ _TIGHT = 0.9  # bits that depend on each other this much only ever move together
 
 def clusters(rows: Bits, rng: np.random.Generator) -> list[int]:
     """The inner nodes of an average-linkage tree on squared correlation, as masks, small first."""
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import squareform
-
     order = rng.permutation(rows.shape[1])  # ties must not favour neighbours in the string
     columns = rows[:, order].astype(np.float32)
     ones, count = columns.sum(axis=0), len(rows)

@@ -16,6 +16,7 @@ class Memory:
     def __init__(self, size: int, noisy: bool) -> None:
         self.size, self._length = size, -(-size // 8)
         self.scores: dict[int, float] = {}
+        self.added = 0  # the forgotten ones too
         self.capacity = 0 if noisy else _BYTES // (_ENTRY_BYTES + self._length)
 
     def packed(self, strings: list[int]) -> Bits:
@@ -34,9 +35,14 @@ class Memory:
 
     def add(self, strings: list[int], scores: Doubles) -> None:
         self.scores.update(zip(strings, scores.tolist(), strict=True))
+        self.added += len(strings)
         if len(self.scores) > self.capacity:  # the older half goes
             older = len(self.scores) - self.capacity // 2
             self.scores = dict(itertools.islice(self.scores.items(), older, None))
+
+    def newest(self, count: int) -> tuple[Bits, Doubles]:
+        strings = list(itertools.islice(reversed(self.scores), count))[::-1]
+        return self.rows(strings), np.array([self.scores[string] for string in strings])
 
     def room(self, wanted: int) -> int:
         """`wanted`, or as many strings as are left."""
@@ -47,10 +53,22 @@ class Memory:
             string = (string + 1) % 2**self.size
         return string
 
+    def batch_from(self, candidates: list[int], count: int, rng: np.random.Generator) -> Bits:
+        """The first unseen candidates. Mutants fill the batch, to keep every worker busy."""
+        wanted = self.room(count)
+        chosen = dict.fromkeys(string for string in candidates if string not in self.scores)
+        for string in itertools.islice(itertools.cycle(candidates), max(0, wanted - len(chosen))):
+            for bit in rng.integers(self.size, size=8).tolist():
+                if string in self.scores or string in chosen:
+                    string ^= 1 << bit
+            chosen[self.unseen_from(string, chosen)] = None
+        return self.rows(list(chosen)[:wanted])
+
     def state(self) -> State:
         scores = np.fromiter(self.scores.values(), np.float64)
-        return {"strings": self.packed(list(self.scores)), "scores": scores}
+        strings = self.packed(list(self.scores))
+        return {"strings": strings, "scores": scores, "added": np.array(self.added)}
 
     def restore(self, state: State) -> None:
-        strings = self.unpacked(state["strings"])
+        strings, self.added = self.unpacked(state["strings"]), int(state["added"])
         self.scores = dict(zip(strings, state["scores"].tolist(), strict=True))

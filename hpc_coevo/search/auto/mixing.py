@@ -40,7 +40,7 @@ _STRINGS = "string", "trial", "neutral"
 
 
 class Mixing(Optimiser):
-    _remembered = ("_climbs",)
+    _remembered = ("climbs",)
 
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
@@ -49,7 +49,7 @@ class Mixing(Optimiser):
         self._pyramid = Pyramid(memory, rng)
         self._lanes: list[Lane] = []
         self._asked: list[int] = []
-        self._climbs = 0
+        self.climbs = 0
 
     def _flip(self, lane: Lane, bits: list[int]) -> None:
         lane.order = self.rng.permutation(bits).tolist()
@@ -60,7 +60,7 @@ class Mixing(Optimiser):
             self._pyramid.add(level, lane.string)
         lane.phase, lane.level, lane.cursor, lane.gained = MIX, level, 0, False
         if level >= len(self._pyramid.levels):
-            lane.phase, self._climbs = START, self._climbs + 1
+            lane.phase, self.climbs = START, self.climbs + 1
 
     def _mixed(self, lane: Lane) -> int | None:
         """The string with its next cluster taken from a member that differs there."""
@@ -113,7 +113,7 @@ class Mixing(Optimiser):
             lane.neutral |= changed
 
     def _propose(self) -> Array:
-        lanes = min(1 + self._climbs // _CLIMBS_A_LANE, _MOST_LANES)
+        lanes = min(1 + self.climbs // _CLIMBS_A_LANE, _MOST_LANES)
         lanes = -(-lanes // self._width) * self._width
         self._lanes += (Lane() for _ in range(lanes - len(self._lanes)))
         known, asked = self._memory.scores, dict[int, None]()
