@@ -1,8 +1,9 @@
 """A SIMD vector type for numba.
 
 numba's vectoriser cannot keep a tile of a matrix product in registers. Kernels therefore work
-on explicit vectors: a *strip* of 16 floats, or a *lane group* of 8. LLVM maps them to whatever
-registers the CPU has. Arithmetic operators accept vectors and scalars; indices are not checked.
+on explicit vectors: a *lane group* of 8 floats, or 16 with AVX-512, and a *strip* of two groups.
+LLVM maps them to whatever registers the CPU has. Nothing that is saved may depend on their width.
+Arithmetic operators accept vectors and scalars; indices are not checked.
 """
 
 import operator
@@ -10,14 +11,16 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
-STRIP = 16
-GROUP = 8
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+GROUP = 16 if "+avx512f" in _FEATURES else 8
+STRIP = 2 * GROUP
 # Adding this rounds a float to a whole number, and leaves that plus 127 in the low bits.
 ROUNDER = 1.5 * 2**23 + 127
 
@@ -127,15 +130,23 @@ zero_group: Any = intrinsic(
 def _estimate_inverse_sqrt(_typing: Any, value: Any) -> Any:
     """1 / sqrt(value) to at least 11 bits, without the CPU's slow square root where it can be."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    def estimate(builder: Any, group: Any) -> Any:
+        if GROUP == 8:
+            return _call(builder, "llvm.x86.avx.rsqrt.ps.256", group.type, group)
+        every_lane = ir.IntType(16)(-1)
+        return _call(
+            builder, "llvm.x86.avx512.rsqrt14.ps.512", group.type, group, group, every_lane
+        )
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         x = arguments[0]
-        if "+avx2" not in context.codegen().magic_tuple()[2]:
+        if "+avx2" not in _FEATURES:
             root = _call(builder, f"llvm.sqrt.v{STRIP}f32", x.type, x)
             return builder.fdiv(_spread(builder, _FLOAT(1), STRIP), root)
         groups = [
             builder.shuffle_vector(x, x, _integers(range(at, at + GROUP))) for at in (0, GROUP)
         ]
-        low, high = (_call(builder, "llvm.x86.avx.rsqrt.ps.256", g.type, g) for g in groups)
+        low, high = (estimate(builder, group) for group in groups)
         return builder.shuffle_vector(low, high, _integers(range(STRIP)))
 
     return _STRIP(_STRIP), generate
@@ -175,6 +186,18 @@ def _store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), generate
 
 
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Ask for a strip to be brought into the cache. Any address is allowed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        for lane in range(0, STRIP, 16):  # a cache line
+            line = builder.gep(address, [_INT(lane)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(2), _INT(1))
+
+    return types.none(array, index), generate
+
+
 def _first_lanes(builder: Any, count: Any) -> Any:
     counts = _spread(builder, builder.trunc(count, _INT), STRIP)
     return builder.icmp_signed("<", _integers(range(STRIP)), counts)
@@ -211,14 +234,18 @@ def _fold(builder: Any, a: Any, b: Any, first: list[int], distance: int) -> Any:
     return builder.fadd(*halves)
 
 
+def _halved(builder: Any, value: Any, width: int) -> Any:
+    """Add a vector's halves until it is `width` wide."""
+    while (half := value.type.count // 2) >= width:
+        value = _fold(builder, value, value, list(range(half)), half)
+    return value
+
+
 def _total(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        while half := value.type.count // 2:
-            value = _fold(builder, value, value, list(range(half)), half)
-        return builder.extract_element(value, _INT(0))
+        return builder.extract_element(_halved(builder, arguments[0], 1), _INT(0))
 
     return types.float32(vector), generate
 
@@ -227,6 +254,7 @@ def _totals(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sums of four lane groups, as one vector of four."""
 
     def generate(_context: Any, builder: Any, _signature: Any, groups: Any) -> Any:
+        groups = [_halved(builder, group, 8) for group in groups]
         adjacent = [0, 2, 8, 10, 4, 6, 12, 14]
         pairs = (_fold(builder, groups[at], groups[at + 1], adjacent, 1) for at in (0, 2))
         halves = _fold(builder, next(pairs), next(pairs), adjacent, 1)
@@ -306,6 +334,8 @@ def _swap_float_mode(_typing: Any, mode: Any) -> Any:
 FLUSH_DENORMALS = 0x9FC0  # Adam's moments decay into denormals, which many CPUs handle slowly
 
 load, load_group, item = _loader(_STRIP), _loader(_GROUP), _loader(types.float32)
+load_four = _loader(Vector(4))
+prefetch: Any = intrinsic(_prefetch)
 estimate_inverse_sqrt: Any = intrinsic(_estimate_inverse_sqrt)
 store: Any = intrinsic(_store)
 load_first: Any = intrinsic(_load_first)

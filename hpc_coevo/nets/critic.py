@@ -111,16 +111,19 @@ class Critic:
         _rate(self._packed.net, self._state[0], table, rows, self._centre, ratings)
         return ratings
 
+    def _flat(self, packed: Floats) -> Floats:
+        flat = np.empty(self._stack.size, np.float32)
+        self._packed.unpack(packed, flat)
+        return flat
+
     def around(self, row: Floats) -> tuple[Floats, Floats, Floats]:
         """The hidden units' weights, their sums for this row, and their weights in the rating."""
-        flat = np.empty(self._stack.size, np.float32)
-        self._packed.unpack(self._state[0], flat)
-        (weights, bias), (outputs, _) = self._stack.layers(flat)
+        (weights, bias), (outputs, _) = self._stack.layers(self._flat(self._state[0]))
         return weights, (weights * (row - self._centre)).sum(axis=1) + bias, outputs[0]
 
     def state(self) -> State:
         return {
-            "packed": self._state,
+            "network": np.array([self._flat(packed) for packed in self._state[:3]]),
             "counts": np.array([self._steps, self.told]),
             "centre": self._centre,
             "strings": self._table > 0,
@@ -129,5 +132,7 @@ class Critic:
 
     def restore(self, state: State) -> None:
         self._steps, self.told = state["counts"].tolist()
-        self._state[:], self._centre[:] = state["packed"], state["centre"]
+        for flat, packed in zip(state["network"], self._state, strict=False):
+            self._packed.pack(flat, packed)
+        self._centre[:] = state["centre"]
         self._table[:], self._scores[:] = signs(state["strings"]), state["scores"]

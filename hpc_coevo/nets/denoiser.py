@@ -33,20 +33,26 @@ class Denoiser:
         )
         self.parameters = np.pad(weights, (0, 1))
 
+    def _matrix(self, number: int) -> Floats:
+        """The parameters (0), or one of Adam's moments of them."""
+        matrix = np.zeros((self.size + 1, self.width + 1), np.float32)
+        wide = self._net.weights[number].swapaxes(0, 1).reshape(self.size + 1, -1)
+        matrix[:, :-1] = wide[:, : self.width]
+        matrix[:-1, -1] = self._net.bias[number].ravel()[: self.size]
+        return matrix
+
+    def _set_matrix(self, number: int, matrix: Array) -> None:
+        wide = np.pad(matrix[:, :-1], ((0, 0), (0, -self.width % STRIP)))
+        self._net.weights[number] = wide.reshape(self.size + 1, -1, STRIP).swapaxes(0, 1)
+        self._net.bias[number].ravel()[: self.size] = matrix[:-1, -1]
+
     @property
     def parameters(self) -> Floats:
-        matrix = np.zeros((self.size + 1, self.width + 1), np.float32)
-        matrix[:, :-1] = (
-            self._net.weights[0].swapaxes(0, 1).reshape(self.size + 1, -1)[:, : self.width]
-        )
-        matrix[:-1, -1] = self._net.bias[0].ravel()[: self.size]
-        return matrix
+        return self._matrix(0)
 
     @parameters.setter
     def parameters(self, matrix: Array) -> None:
-        wide = np.pad(matrix[:, :-1], ((0, 0), (0, -self.width % STRIP)))
-        self._net.weights[0] = wide.reshape(self.size + 1, -1, STRIP).swapaxes(0, 1)
-        self._net.bias[0].ravel()[: self.size] = matrix[:-1, -1]
+        self._set_matrix(0, matrix)
 
     def train(
         self,
@@ -79,12 +85,10 @@ class Denoiser:
         return results[:, : self.size]
 
     def state(self) -> State:
-        return {
-            "weights": self._net.weights,
-            "bias": self._net.bias,
-            "steps": np.array(self._steps),
-        }
+        matrices = np.array([self._matrix(number) for number in range(3)])
+        return {"matrices": matrices, "steps": np.array(self._steps)}
 
     def restore(self, state: State) -> None:
-        self._net.weights[:], self._net.bias[:] = state["weights"], state["bias"]
+        for number, matrix in enumerate(state["matrices"]):
+            self._set_matrix(number, matrix)
         self._steps = int(state["steps"])

@@ -68,7 +68,7 @@ class Daga(Optimiser):
         self.denoiser.train(
             fittest, fittest, orders, self._corruption, sgd, decay, draw_key(self.rng)
         )
-        if not np.isfinite(self.denoiser.state()["weights"][0]).all():
+        if not np.isfinite(self.denoiser.parameters).all():
             raise UserError("the denoiser diverged; lower search.learning_rate")
 
     def _propose(self) -> Array:

@@ -5,8 +5,11 @@ import site
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import hpc_coevo
+from hpc_coevo.jit.simd import GROUP
 from support import BIN, ROOT, command
 
 
@@ -39,10 +42,30 @@ def test_a_wheel_runs_the_quick_start_from_a_read_only_place_with_a_cold_cache(t
     assert sorted(place.rglob("*")) == installed
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it imitates an old x86 CPU")
-def test_a_cpu_without_avx_gets_its_own_code_with_the_same_results():
-    old = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
+OLDEST = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
+AVX2 = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+on_x86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="it imitates other x86 CPUs")
+
+
+@on_x86
+@pytest.mark.parametrize("cpu", [OLDEST, AVX2][: GROUP // 8], ids=lambda cpu: cpu["NUMBA_CPU_NAME"])
+def test_an_older_cpu_gets_its_own_code_with_the_same_results(cpu):
     test = f"{ROOT}/tests/nets/test_engines.py::test_both_engines_match_torch_optim"
-    assert (
-        "2 passed" in command("-q", test, program=[sys.executable, "-m", "pytest"], env=old).stdout
-    )
+    done = command("-q", test, program=[sys.executable, "-m", "pytest"], env=cpu)
+    assert "2 passed" in done.stdout
+
+
+@on_x86
+def test_saved_state_moves_to_a_cpu_with_narrower_vectors(tmp_path):
+    optimiser = hpc_coevo.optimiser("daga-auto", size=40, goal="max")
+    for _ in range(3000):
+        optimiser.tell(np.sin(optimiser.ask() @ np.arange(40)))
+    saved = optimiser.state()
+    assert saved["search1/denoiser/steps"] > 0
+    np.savez(tmp_path / "here.npz", **saved)
+    script = """import hpc_coevo, numpy
+optimiser = hpc_coevo.optimiser("daga-auto", size=40, goal="max")
+optimiser.restore(numpy.load("here.npz"))
+numpy.savez("there.npz", **optimiser.state())"""
+    command("-c", script, program=[sys.executable], env=OLDEST, cwd=tmp_path)
+    np.testing.assert_equal(dict(np.load(tmp_path / "there.npz")), saved)

@@ -11,8 +11,8 @@ CLEAN, KEY = corruption("flip", 0), np.uint64(7)
 
 
 @given(
-    size=st.sampled_from([1, 6, 16, 35]),
-    hidden=st.sampled_from([1, 16, 25]),
+    size=st.sampled_from([1, 6, 16, 32, 35]),
+    hidden=st.sampled_from([1, 16, 25, 32]),
     batch_size=st.sampled_from([1, 20, 33]),
     adam=st.booleans(),
 )

@@ -56,8 +56,8 @@ def assert_close(ours, theirs, tolerance):
 @given(
     kind=st.sampled_from(list(OBJECTIVES)),
     width=st.sampled_from([1, 7, 16, 33, 64, 1100]),
-    hidden=st.lists(st.sampled_from([2, 15, 16, 30, 49]), max_size=3),
-    latent=st.sampled_from([1, 3, 8, 16, 21]),
+    hidden=st.lists(st.sampled_from([2, 15, 16, 30, 32, 49]), max_size=3),
+    latent=st.sampled_from([1, 3, 8, 16, 21, 32]),
     activation=st.sampled_from(["relu", "leaky-relu", "elu", "sigmoid", "tanh"]),
     rows=st.sampled_from([1, 2, 7, 24, 25, 61]),
     mixed=st.booleans(),

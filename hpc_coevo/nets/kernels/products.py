@@ -15,6 +15,7 @@ from hpc_coevo.jit.simd import (
     estimate_inverse_sqrt,
     item,
     load,
+    load_four,
     load_group,
     splat,
     store,
@@ -25,6 +26,7 @@ from hpc_coevo.jit.simd import (
 from hpc_coevo.nets.interface import Optimiser
 
 _NEVER_ZERO = 1e-36  # far below epsilon squared
+_BLOCK = 1024 // STRIP  # panels, of which four rows stay in the first cache
 
 
 class Step(NamedTuple):
@@ -58,12 +60,12 @@ def optimiser_step(optimiser: Optimiser, number: int, decay: float) -> Step:
 
 
 def _product_into(finish: Callable[[Any, int, Strip], None]) -> Callable[..., None]:
-    """Make a function that hands each row of `left @ right[:, column:column + 16]` to `finish`."""
+    """Make a function that hands each row of `left @ right[:, column:][:, :STRIP]` to `finish`."""
 
     @inline
     def product(left: Floats, rows: int, depth: int, right: Floats, column: int, job: Any) -> None:
         row = 0
-        while row + 6 <= rows:  # as many strips as 16 registers hold
+        while row + 6 <= rows:  # twelve registers, of the 16 that AVX2 has
             a = b = c = d = e = f = splat(0.0)
             for k in range(depth):
                 strip = load(right, (k, column))
@@ -151,27 +153,39 @@ def multiply(inputs: Floats, rows: int, depth: int, weights: Floats, outputs: Fl
         _product_written(inputs, rows, depth, _panel(weights, panel), 0, (outputs, panel * STRIP))
 
 
+@inline
+def _finish_dots(outputs: Floats, at: tuple[int, int], sums: Any, adding: bool) -> None:
+    store(outputs, at, sums + load_four(outputs, at) if adding else sums)
+
+
 @helper
 def multiply_back(deltas: Floats, rows: int, weights: Floats, outputs: Floats) -> None:
     """outputs = deltas @ weights.T without the bias; up to three values past it are spoilt."""
     last = weights.shape[1] - 1
-    for at in range(0, last, 4):
-        at1, at2, at3 = min(at + 1, last), min(at + 2, last), min(at + 3, last)
-        for upper in range(0, rows, 2):
-            lower = min(upper + 1, rows - 1)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zero_group()
-            for panel in range(weights.shape[0]):
-                for lane in range(0, STRIP, GROUP):
-                    a = load_group(deltas, (upper, panel * STRIP + lane))
-                    b = load_group(deltas, (lower, panel * STRIP + lane))
-                    w0 = load_group(weights, (panel, at, lane))
-                    w1 = load_group(weights, (panel, at1, lane))
-                    w2 = load_group(weights, (panel, at2, lane))
-                    w3 = load_group(weights, (panel, at3, lane))
-                    a0, a1, a2, a3 = a0 + a * w0, a1 + a * w1, a2 + a * w2, a3 + a * w3
-                    b0, b1, b2, b3 = b0 + b * w0, b1 + b * w1, b2 + b * w2, b3 + b * w3
-            store(outputs, (upper, at), totals(a0, a1, a2, a3))
-            store(outputs, (lower, at), totals(b0, b1, b2, b3))
+    for first in range(0, weights.shape[0], _BLOCK):
+        for at in range(0, last, 4):
+            at1, at2, at3 = min(at + 1, last), min(at + 2, last), min(at + 3, last)
+            for row in range(0, rows, 3):
+                row1, row2 = min(row + 1, rows - 1), min(row + 2, rows - 1)
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = zero_group()
+                for panel in range(first, min(first + _BLOCK, weights.shape[0])):
+                    for lane in range(0, STRIP, GROUP):
+                        a = load_group(deltas, (row, panel * STRIP + lane))
+                        b = load_group(deltas, (row1, panel * STRIP + lane))
+                        c = load_group(deltas, (row2, panel * STRIP + lane))
+                        w = load_group(weights, (panel, at, lane))
+                        a0, b0, c0 = a0 + a * w, b0 + b * w, c0 + c * w
+                        w = load_group(weights, (panel, at1, lane))
+                        a1, b1, c1 = a1 + a * w, b1 + b * w, c1 + c * w
+                        w = load_group(weights, (panel, at2, lane))
+                        a2, b2, c2 = a2 + a * w, b2 + b * w, c2 + c * w
+                        w = load_group(weights, (panel, at3, lane))
+                        a3, b3, c3 = a3 + a * w, b3 + b * w, c3 + c * w
+                _finish_dots(outputs, (row, at), totals(a0, a1, a2, a3), first > 0)
+                if row1 > row:
+                    _finish_dots(outputs, (row1, at), totals(b0, b1, b2, b3), first > 0)
+                if row2 > row1:
+                    _finish_dots(outputs, (row2, at), totals(c0, c1, c2, c3), first > 0)
 
 
 @helper

@@ -13,6 +13,7 @@ from hpc_coevo.jit.simd import (
     keep_first,
     load,
     load_first,
+    prefetch,
     splat,
     store,
     total,
@@ -47,8 +48,9 @@ def gather(
     """Copy rows of the table into a chunk, corrupted at `level`."""
     width = table.shape[1]
     for at in range(len(rows)):
-        row_key = subkey(key, 2 * rows[at])
+        row_key, following = subkey(key, 2 * rows[at]), rows[min(at + 1, len(rows) - 1)]
         for column in range(0, width, STRIP):
+            prefetch(table, (following, column))
             x = read(table, rows[at], column)
             if level > 0 and corruption == GAUSSIAN:
                 x += level * normal(row_key, column)
@@ -113,7 +115,9 @@ def loss_deltas(
     width = table.shape[1]
     entropy, l1, mse = scale * objective.cross_entropy, scale * objective.l1, scale * objective.mse
     for at in range(len(rows)):
+        following = rows[min(at + 1, len(rows) - 1)]
         for column in range(0, width, STRIP):
+            prefetch(table, (following, column))
             y = load(scores, (at, column))
             if squash:
                 y = sigmoid(y)
