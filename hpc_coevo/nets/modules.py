@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from hpc_coevo.arrays import Floats
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.blueprints import Layer
+from hpc_coevo.nets.onednn import reroute_linear_layers
 
 Factory = Callable[[], nn.Module]
 
@@ -90,7 +91,7 @@ class Bound:
             parameter.data = view.view(parameter.shape)
         self.trained = [parameter for parameter in self._parameters if parameter.requires_grad]
         self.normalises = any("BatchNorm" in type(part).__name__ for part in module.modules())
-
+        reroute_linear_layers(module)
         self.layers = list(module) if type(module) is nn.Sequential else []
 
     @functools.cached_property

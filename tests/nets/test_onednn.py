@@ -1,0 +1,21 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from hpc_coevo.nets.onednn import reroute_linear_layers
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("shape", [(300, 40), (300, 2), (300, 20, 3)])
+def test_a_rerouted_layer_gives_the_same_outputs_and_gradients(shape, bias):
+    torch.manual_seed(0)
+    original, inputs = nn.Linear(300, 200, bias), torch.randn(shape).movedim(0, -1)
+    rerouted = copy.deepcopy(original)
+    reroute_linear_layers(rerouted)
+    with torch.no_grad():
+        torch.testing.assert_close(rerouted(input=inputs), original(inputs))
+    for layer in original, rerouted:
+        layer(inputs).square().sum().backward()
+    assert torch.equal(rerouted.weight.grad, original.weight.grad)
