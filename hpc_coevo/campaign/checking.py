@@ -95,7 +95,7 @@ def _timed_steps(run: Run) -> tuple[float, int]:
             if steps := algorithm.progress().done - before:
                 pace = (time.perf_counter() - began) / steps
     kept = (
-        v.nbytes for name, v in algorithm.state(0).items() if name.endswith(("member", "weights"))
+        v.nbytes for name, v in algorithm.state(0).items() if name.endswith(("member", "matrices"))
     )
     return pace * algorithm.progress().total / run.settings.cells, sum(kept)
 

@@ -35,6 +35,12 @@ def test_batches_are_wide_enough_for_64_workers(space):
     assert min(sizes) >= 60
 
 
+def test_a_wide_batch_shortens_even_one_long_climb(tmp_path):
+    settings = {"algorithm": "daga-auto", "problem.name": "royal-road", "search.width": 64}
+    (result,) = hpc_coevo.run(settings, tmp_path)
+    assert result.summary["solved"] and result.summary["generations"] < 500
+
+
 def test_the_memory_is_bounded(monkeypatch):
     monkeypatch.setattr(memory, "_BYTES", 128 * 500)
     assert 200 < len(asked(3000, size=64)[0].state()["memory/scores"]) <= 500

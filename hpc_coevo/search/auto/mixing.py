@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +27,8 @@ class Lane:
 
     phase: int = START
     string: int = 0
-    trial: int = 0
+    trials: list[int] = field(default_factory=list)  # that await their scores
+    pending: int = 0  # changes that did no harm one by one
     score: float = -math.inf
     order: list[int] = field(default_factory=list)  # of the bits to flip
     cursor: int = 0
@@ -36,7 +38,10 @@ class Lane:
     gained: bool = False
 
 
-_STRINGS = "string", "trial", "neutral"
+def _converted(fields: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """A lane's strings, which JSON cannot hold as numbers when they are long."""
+    single = {name: convert(fields[name]) for name in ("string", "pending", "neutral")}
+    return single | {"trials": [convert(trial) for trial in fields["trials"]]}
 
 
 class Mixing(Optimiser):
@@ -53,7 +58,8 @@ class Mixing(Optimiser):
 
     def _flip(self, lane: Lane, bits: list[int]) -> None:
         lane.order = self.rng.permutation(bits).tolist()
-        lane.phase, lane.cursor, lane.left, lane.neutral = FLIP, 0, len(bits), 0
+        lane.phase, lane.cursor, lane.left = FLIP, 0, len(bits)
+        lane.neutral = lane.pending = 0
 
     def _enter(self, lane: Lane, level: int) -> None:
         if lane.gained:
@@ -74,35 +80,53 @@ class Mixing(Optimiser):
                     return string ^ difference
         return None
 
-    def _next_trial(self, lane: Lane) -> int:
-        while True:
+    def _next_trial(self, lane: Lane) -> int | None:
+        """None at the end of a phase."""
+        if lane.pending:
+            trial, lane.pending = lane.string ^ lane.pending, 0
+            return trial
+        if lane.phase == MIX:
+            return self._mixed(lane)
+        if not lane.left:
+            return None
+        lane.left -= 1
+        if lane.phase == REDRAW:
+            return lane.string ^ lane.neutral & self._random.getrandbits(self._size)
+        lane.cursor = (lane.cursor + 1) % len(lane.order)
+        return lane.string ^ 1 << lane.order[lane.cursor]
+
+    def _next_trials(self, lane: Lane, most: int) -> list[int]:
+        trials: list[int] = []
+        while len(trials) < most:
             if lane.phase == START:
-                return self._random.getrandbits(self._size)
-            if lane.phase == MIX:
-                if (trial := self._mixed(lane)) is not None:
-                    return trial
+                return [self._random.getrandbits(self._size)]
+            if (trial := self._next_trial(lane)) is not None:
+                trials.append(trial)
+            elif trials:  # their scores decide what comes next
+                break
+            elif lane.phase == MIX:
                 self._enter(lane, lane.level + 1)
-            elif lane.left and lane.phase == FLIP:
-                lane.cursor, lane.left = (lane.cursor + 1) % len(lane.order), lane.left - 1
-                return lane.string ^ 1 << lane.order[lane.cursor]
-            elif lane.left:
-                lane.left -= 1
-                return lane.string ^ lane.neutral & self._random.getrandbits(self._size)
             elif lane.phase == FLIP and 2 * lane.neutral.bit_count() >= len(lane.order):
                 lane.phase, lane.left = REDRAW, _REDRAWS * self._size  # a plateau
             else:
                 lane.gained = True
                 self._enter(lane, 0)
+        return trials
 
-    def _observe(self, lane: Lane, score: float) -> None:
+    def _observe(self, lane: Lane, scores: list[float]) -> None:
+        """Move to the best trial. The changes of the others that were no worse are tried next."""
+        trials, lane.trials, top = lane.trials, [], max(scores)
         if lane.phase == START:
-            lane.string, lane.score = lane.trial, score
+            lane.string, lane.score = trials[0], top
             self._flip(lane, list(range(self._size)))
             return
-        if score < lane.score:
+        if top < lane.score:
             return
-        better, changed = score > lane.score, lane.string ^ lane.trial
-        lane.string, lane.score = lane.trial, score
+        best, better, changes = trials[scores.index(top)], top > lane.score, 0
+        for trial, score in zip(trials, scores, strict=True):
+            if score >= lane.score:
+                changes |= trial ^ lane.string
+        lane.string, lane.score, lane.pending = best, top, changes ^ best ^ lane.string
         if lane.phase == MIX:
             lane.gained |= better
         elif lane.phase == REDRAW and better:
@@ -110,37 +134,47 @@ class Mixing(Optimiser):
         elif better:
             lane.left, lane.neutral = len(lane.order) - 1, 0
         elif lane.phase == FLIP:
-            lane.neutral |= changed
+            lane.neutral |= changes
+
+    def _unseen_trials(self, lane: Lane, most: int, asked: dict[int, None]) -> list[int]:
+        known = self._memory.scores
+        for _ in range(16 * self._size):
+            lane.trials = self._next_trials(lane, most)
+            if unseen := [trial for trial in lane.trials if trial not in known]:
+                return unseen
+            self._observe(lane, [known[trial] for trial in lane.trials])
+        start = self._random.getrandbits(self._size)  # nearly everything is known
+        lane.phase, lane.trials = START, [self._memory.unseen_from(start, asked)]
+        return lane.trials
 
     def _propose(self) -> Array:
+        """A wide batch is shared by a few climbs, each making several trials at once."""
         lanes = min(1 + self.climbs // _CLIMBS_A_LANE, _MOST_LANES)
-        lanes = -(-lanes // self._width) * self._width
-        self._lanes += (Lane() for _ in range(lanes - len(self._lanes)))
-        known, asked = self._memory.scores, dict[int, None]()
-        for lane in self._lanes[: self._memory.room(lanes)]:
-            for _ in range(16 * self._size):
-                lane.trial = self._next_trial(lane)
-                if (score := known.get(lane.trial)) is None:
-                    break
-                self._observe(lane, score)
-            else:  # nearly everything is known
-                lane.phase = START
-                lane.trial = self._memory.unseen_from(self._next_trial(lane), asked)
-            asked[lane.trial] = None
+        wanted = self._memory.room(-(-lanes // self._width) * self._width)
+        depth = -(-self._width // max(lanes, math.isqrt(self._width)))
+        asked = dict[int, None]()
+        for number in range(2 * wanted):  # in a small space, lanes may keep asking for the same
+            if len(asked) == wanted:
+                break
+            if number == len(self._lanes):
+                self._lanes.append(Lane())
+            most = min(depth, wanted - len(asked))
+            asked |= dict.fromkeys(self._unseen_trials(self._lanes[number], most, asked))
         self._asked = list(asked)
         return self._memory.rows(self._asked)
 
     def _learn(self, batch: Array, scores: Doubles) -> None:
-        found = dict(zip(self._asked, scores.tolist(), strict=True))
-        for lane in self._lanes[: self._memory.room(len(self._lanes))]:
-            self._observe(lane, found[lane.trial])
+        found, known = dict(zip(self._asked, scores.tolist(), strict=True)), self._memory.scores
+        for lane in self._lanes:
+            if lane.trials:
+                self._observe(lane, [found[t] if t in found else known[t] for t in lane.trials])
         self._memory.add(self._asked, scores)
 
     def _components(self) -> dict[str, Any]:
         return {"pyramid": self._pyramid}
 
     def state(self) -> State:
-        lanes = [vars(lane) | {s: hex(getattr(lane, s)) for s in _STRINGS} for lane in self._lanes]
+        lanes = [vars(lane) | _converted(vars(lane), hex) for lane in self._lanes]
         return super().state() | {
             "lanes": np.array(json.dumps([lanes, self._random.getstate()[1]]))
         }
@@ -148,6 +182,8 @@ class Mixing(Optimiser):
     def restore(self, state: State) -> None:
         super().restore(state)
         lanes, generator = json.loads(str(state["lanes"]))
-        self._lanes = [Lane(**lane | {s: int(lane[s], 16) for s in _STRINGS}) for lane in lanes]
+        self._lanes = [
+            Lane(**lane | _converted(lane, lambda text: int(text, 16))) for lane in lanes
+        ]
         self._random.setstate((random.Random.VERSION, tuple(generator), None))
         self._asked = self._memory.strings(self._batch)
