@@ -41,6 +41,7 @@ def start_up():
         many, budgets = folder / "many.toml", list(range(1, 1001))
         fixed = 'algorithm = "ga"\ntrials = 10\nproblem.name = "max-ones"'
         many.write_text(f'{fixed}\nsweep."search.budget" = {budgets}')
+        tiny = "run", many, "--set=search.budget=9"
         big, seeds = folder / "big", iter(range(99))
 
         def median(*arguments):
@@ -62,9 +63,12 @@ def start_up():
                 "submit", many, "--dry-run", PATH=str(BIN)
             ),
             "`status` of 10,000 runs": median("status", big),
-            "200 tiny runs on one worker": seconds_of(
-                "run", many, "--out", big, "--set=search.budget=9", "--set=trials=200"
-            ),
+            **{
+                f"{runs:,} tiny runs on one worker": seconds_of(
+                    *tiny, f"--set=trials={runs}", "--out", folder / f"tiny{runs}"
+                )
+                for runs in (200, 2000)
+            },
             "a checkpoint of five cells": _checkpoint_seconds(folder / "saved"),
         }
     table("Commands", ("what", "seconds"), ((name, f"{value:.2f}") for name, value in rows.items()))

@@ -91,6 +91,7 @@ def ten_times():
         "cells": (ring, "ring.cells", 5),
         "generations": (ring, "training.generations", 10),
         "bits": (search, "problem.size", 200),
+        "bits, daga-auto": (search | {"algorithm": "daga-auto"}, "problem.size", 200),
     }
 
     def row(name, settings, key, usual):

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import h5py
+import numpy as np
 import torch
 
 import hpc_coevo
@@ -69,33 +70,33 @@ def ga_throughput():
     )
 
 
-def auto_overhead(budgets=(100_000,)):
-    def row(budget):
+def rugged(x):
+    return np.sin(x @ np.arange(128))
+
+
+def _overheads(budget, problems):
+    def row(name, settings):
         search = {"budget": budget, "stop_at_target": False}
-        settings = {
-            "algorithm": "daga-auto",
-            "problem": {"name": "maxsat", "size": 128},
-            "search": search,
-        }
+        settings = settings | {"algorithm": "daga-auto", "problem.size": 128, "search": search}
         with tempfile.TemporaryDirectory() as out:
             (result,) = hpc_coevo.run(settings, out)
             with h5py.File(result.path) as file:
                 megabytes = file.attrs["peak_memory_bytes"] / 1e6
-            return (
-                f"{budget:,}",
-                f"{1e6 * result.summary['search_seconds'] / budget:.1f}",
-                f"{megabytes:.0f}",
-            )
+        return name, f"{1e6 * result.summary['search_seconds'] / budget:.1f}", f"{megabytes:.0f}"
 
-    table(
-        "daga-auto at 128 bits, fitness included",
-        ("evaluations", "µs each", "peak MB"),
-        map(row, budgets),
-    )
+    title = f"daga-auto, {budget:,} evaluations of 128 bits, fitness included"
+    table(title, ("fitness", "µs each", "peak MB"), (row(*item) for item in problems.items()))
+
+
+def auto_overhead():
+    problems = {name: {"problem.name": name} for name in ("maxsat", "hiff", "knapsack")}
+    problems["a callable"] = {"problem.fitness": rugged, "problem.goal": "max"}
+    problems["the same in a child process"] = problems["a callable"] | {"job.isolate": True}
+    _overheads(100_000, problems)
 
 
 def auto_memory():
-    auto_overhead((10**7,))
+    _overheads(10**7, {"maxsat": {"problem.name": "maxsat"}})
 
 
 def sleeper(x):

@@ -80,8 +80,8 @@ def _fitness_seconds(run: Run, problem: UserFitness) -> float:
 
 def _timed_steps(run: Run) -> tuple[float, int]:
     """The seconds that one cell or search would take in all, and the bytes of its network."""
-    algorithm, problem = build(run, World()), run.settings.tables.get("problem")
-    if isinstance(problem, UserFitness):
+    algorithm = build(run, World())
+    if problem := run.settings.users_fitness:
         budget = run.settings.table("search", Search).budget
         return _fitness_seconds(run, problem) * budget / run.settings.job.workers, 0
     with limited_threads(run.settings.job.threads):
@@ -106,7 +106,7 @@ def _estimate(run: Run, count: int, timed: dict[str, tuple[float, int]]) -> Esti
     if key not in timed:
         timed[key] = _timed_steps(small)
     (seconds, disk), cores = timed[key], settings.cells * settings.job.threads
-    if isinstance(settings.tables.get("problem"), UserFitness):
+    if settings.users_fitness:
         cores *= settings.job.workers
     if isinstance(training := settings.tables.get("training"), Training):
         seconds = min(seconds, training.deadline_seconds or seconds)

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 from hpc_coevo.config.autoencoders import BuiltInModel, Clustering, Training
-from hpc_coevo.config.optimisers import Daga, InstanceFile, Search, UserFitness
+from hpc_coevo.config.optimisers import Daga, InstanceFile, Search
 from hpc_coevo.config.settings import Settings
 
 _FLOPS = 4e10  # of one core in the compiled engine
@@ -26,7 +26,7 @@ def _training_seconds(settings: Settings) -> float:
 
 def _search_seconds(settings: Settings) -> float:
     problem, search = settings.tables["problem"], settings.table("search", Search)
-    if isinstance(problem, UserFitness):
+    if settings.users_fitness:
         return math.inf
     size = getattr(problem, "size", 100)
     if isinstance(problem, InstanceFile) and problem.file.stamp:

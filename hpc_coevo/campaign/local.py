@@ -78,10 +78,10 @@ def run_here(
     """Rings and users' fitness functions take all ranks in turn; other runs are shared out."""
     rings, farmed, alone = list[Run](), list[Run](), list[Run]()
     for run in runs:
-        own_fitness = hasattr(run.settings.tables.get("problem"), "fitness")
-        (rings if _on_ranks(run) or world.size == 1 else farmed if own_fitness else alone).append(
-            run
-        )
+        if _on_ranks(run) or world.size == 1:
+            rings.append(run)
+        else:
+            (farmed if run.settings.users_fitness else alone).append(run)
     endings = []
     for run in rings:
         if any(world.gather_all(bool(stop))):

@@ -56,7 +56,7 @@ def earlier_results(runs: Sequence["Run"], folder: Folder, seen: set[str]) -> No
     from hpc_coevo.store.results import ResultFile
 
     for run in runs if len(runs) <= _MOST_LINES and launched()[1] == 0 else ():
-        if run.id not in seen and (path := folder.result(run.id)).exists() and seen == {""}:
+        if seen == {""} and (path := folder.result(run.id)).exists():
             print(f"{run.title}: {headline(ResultFile(path).summary)}; {path}")
 
 

@@ -52,6 +52,11 @@ class Settings:
         ring = self.tables.get("ring")
         return ring.cells if isinstance(ring, ae.Ring) else 1
 
+    @property
+    def users_fitness(self) -> opt.UserFitness | None:
+        problem = self.tables.get("problem")
+        return problem if isinstance(problem, opt.UserFitness) else None
+
     def table(self, name: str, kind: type[Kind]) -> Kind:
         section = self.tables[name]
         assert isinstance(section, kind)

@@ -30,7 +30,7 @@ class JobArray:
 def _shape(settings: Settings, node_cpus: int) -> Shape:
     job = settings.job
     gpu = getattr(settings.tables.get("training"), "device", "") == "cuda"
-    if not hasattr(settings.tables.get("problem"), "fitness"):
+    if not settings.users_fitness:
         return Shape(settings.cells, job.threads, gpu)
     if job.workers * job.threads <= node_cpus:
         return Shape(1, job.workers * job.threads, gpu)
