@@ -9,6 +9,8 @@ import numpy as np
 from hpc_coevo.arrays import Array, Floats
 from hpc_coevo.config.autoencoders import BuiltInModel, Model, Training, UserModel
 from hpc_coevo.config.section import validated
+from hpc_coevo.data.columns import fields_of, places_of
+from hpc_coevo.data.files import chosen_columns
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES, Engine
 from hpc_coevo.store.results import ResultFile
@@ -38,13 +40,24 @@ class Result(ResultFile):
             raise UserError("this run used your own networks; name them in load_result")
         return validated(UserModel, "model", settings | dict(zip(ROLES, self.modules, strict=True)))
 
-    def _encoded(self, rows: Any) -> tuple[Engine, Floats]:
+    def _as_trained(self, rows: Any) -> tuple[Array, Array]:
+        """Named columns are matched by name. Also gives the order that undoes that."""
+        names, wanted = list(map(str, fields_of(rows))), self.arrays("data").get("columns")
+        if wanted is None or not names:
+            return chosen_columns("the rows", rows, ())[0], np.empty(0, np.int64)
+        places = places_of(wanted.tolist(), names)
+        others = [at + 1 for at in set(range(len(names))) - set(places)]
+        back = np.argsort(places)
+        return chosen_columns("the rows", rows, others)[0][:, np.argsort(back)], back
+
+    def _encoded(self, rows: Array) -> tuple[Engine, Floats]:
         from hpc_coevo.nets.engines import build_engine
 
-        encoder, data, rows = self._best("encoder"), self.arrays("data"), np.asarray(rows)
+        encoder, data = self._best("encoder"), self.arrays("data")
         shape = tuple(map(int, data["shape"]))
         if rows.ndim < 2 or not len(rows) or math.prod(rows.shape[1:]) != math.prod(shape):
-            raise UserError(f"the model takes rows of shape {shape}, not an array of {rows.shape}")
+            wanted = ", ".join(map(str, ("rows", *shape)))
+            raise UserError(f"the model takes an array of shape ({wanted}), not {rows.shape}")
         flat = (rows.reshape(len(rows), -1) - data.get("offset", 0.0)) / data.get("scale", 1.0)
         engine = build_engine(
             self.model(), Training(), np.ascontiguousarray(flat, np.float32), shape
@@ -55,12 +68,12 @@ class Result(ResultFile):
 
     def encode(self, rows: Any) -> Floats:
         """The codes of rows that are given in the data's own units."""
-        return self._encoded(rows)[1]
+        return self._encoded(self._as_trained(rows)[0])[1]
 
     def reconstruct(self, rows: Any) -> Array:
-        """The rows after encoding and decoding, in their own shape and units."""
+        """The rows after encoding and decoding, in their own shape, order of columns and units."""
+        rows, back = self._as_trained(rows)
         engine, codes = self._encoded(rows)
         data, flat = self.arrays("data"), engine.decode(self._best("decoder"), codes)
-        return np.asarray(flat * data.get("scale", 1) + data.get("offset", 0)).reshape(
-            np.shape(rows)
-        )
+        output = np.asarray(flat * data.get("scale", 1) + data.get("offset", 0))
+        return output[:, back] if len(back) else output.reshape(rows.shape)

@@ -1,12 +1,32 @@
 """Naming columns, and leaving some out."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from hpc_coevo.errors import UserError, suggestion
 
 
 def plain_name(name: object) -> str:
     return " ".join(str(name).split()).casefold()
+
+
+def fields_of(table: Any) -> list[Any]:
+    """The columns of a structured array or a data frame; none for a plain array."""
+    fields = getattr(getattr(table, "dtype", None), "names", None)
+    return list(fields or getattr(table, "columns", []))
+
+
+def places_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where each wanted column is among `names`. Columns of one name are taken in order."""
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        places.setdefault(plain_name(name), []).append(at)
+    found = []
+    for name in wanted:
+        if not places.get(plain_name(name)):
+            raise UserError(f"the rows have no column {name!r}, which the model was trained on")
+        found.append(places[plain_name(name)].pop(0))
+    return found
 
 
 def column_label(names: Sequence[str], column: int) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from hpc_coevo.arrays import Array
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.config.inputs import Input
-from hpc_coevo.data.columns import column_label, kept_columns
+from hpc_coevo.data.columns import column_label, fields_of, kept_columns
 from hpc_coevo.data.delimited import read_delimited
 from hpc_coevo.errors import UserError, require_memory, suggestion
 
@@ -57,10 +57,10 @@ def _read_binary(source: Input, path: Path) -> Array:
     raise UserError(f"cannot read {path}: use .npy, .npz, .h5, .hdf5, .csv, .tsv or .txt")
 
 
-def _chosen_columns(where: str, table: Any, ignore: Sequence[str | int]) -> Table:
-    fields = getattr(getattr(table, "dtype", None), "names", None) or getattr(table, "columns", [])
+def chosen_columns(where: str, table: Any, ignore: Sequence[str | int]) -> Table:
+    fields = fields_of(table)
     names = [str(field) for field in fields]
-    if names:  # a structured array or a data frame
+    if names:
         kept = kept_columns(where, names, len(names), ignore)
         for column in kept:
             if np.asarray(table[fields[column]]).dtype.kind not in "biuf":
@@ -83,7 +83,7 @@ def read_table(source: Input, settings: UserData) -> Table:
         rows, names = _read_text(source, tuple(settings.ignore), settings.header, settings.decimal)
     else:
         raw = _read_binary(source, source.unchanged_path()) if source.path else source.value
-        rows, names = _chosen_columns(source.text, raw, settings.ignore)
+        rows, names = chosen_columns(source.text, raw, settings.ignore)
     if rows.dtype.kind not in "biuf":
         raise UserError(f"{source.text} holds {rows.dtype}, not integers, booleans or real numbers")
     if rows.ndim < 2 or not rows.size:

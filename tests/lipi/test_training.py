@@ -1,5 +1,6 @@
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import hpc_coevo
@@ -95,3 +96,17 @@ def test_it_trains_on_mnist(tmp_path):
     assert result.summary["test_l1_original"] == pytest.approx(error, rel=1e-4)
     assert result.summary["test_l1"] == pytest.approx(error / 255, rel=1e-4)
     assert error < 0.9 * abs(held_out - digits.mean(axis=0)).mean()
+
+
+def test_a_model_matches_a_frames_columns_by_name(tmp_path):
+    numbers = np.random.default_rng(0).random((60, 3)) * [1, 10, 100]
+    frame = pd.DataFrame(numbers, columns=list("abc")).assign(label="text")
+    settings = {"algorithm": "lipi-auto", "data": {"source": frame, "ignore": ["label"]}}
+    (result,) = hpc_coevo.run(settings | {"training.generations": 2}, tmp_path)
+    mixed = frame[["c", "label", "a", "b"]].rename(columns=str.upper)
+    assert np.array_equal(result.encode(mixed), result.encode(numbers))
+    assert np.array_equal(result.reconstruct(mixed), result.reconstruct(numbers)[:, [2, 0, 1]])
+    with pytest.raises(hpc_coevo.UserError, match="no column 'b'"):
+        result.encode(frame[["a", "c", "label"]])
+    with pytest.raises(hpc_coevo.UserError, match=r"shape \(rows, 3\), not \(3,\)"):
+        result.encode(numbers[0])
