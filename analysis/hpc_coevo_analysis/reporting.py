@@ -69,6 +69,13 @@ def _panel_section(
         ]
         target = shown(panel.first("target")).replace("nan", "none")
         notes = [f"Goal: {panel.first('goal')}. Target: {target}."]
+        for group in panel.groups:
+            failed, used = (
+                tables.values(group, name).sum()
+                for name in ("failed_evaluations", "evaluations_used")
+            )
+            if failed:
+                notes.append(f"{group.label}: {failed:,.0f} of {used:,.0f} evaluations failed.")
     if len(panel.groups) > MOST_GROUPS:
         notes.append(
             f"The figures show the first {MOST_GROUPS} methods; --by makes smaller panels."

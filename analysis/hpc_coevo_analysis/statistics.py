@@ -14,7 +14,7 @@ _RESAMPLES = 2000
 
 def rank_sum_p(a: Array, b: Array) -> float:
     """Wilcoxon's two-sided rank-sum test: exact for small samples, and corrected for ties."""
-    if len(np.unique(np.concatenate([a, b]))) == 1:
+    if not _varies(np.concatenate([a, b])):
         return 1.0
     return float(stats.mannwhitneyu(a, b).pvalue)
 
@@ -25,8 +25,12 @@ def chance_lower(a: Array, b: Array) -> float:
     return float((ranks.mean() - (len(b) + 1) / 2) / len(a))
 
 
+def _varies(sample: Array) -> bool:
+    return bool(sample.min() < sample.max())
+
+
 def welch_p(a: Array, b: Array) -> float:
-    if min(len(a), len(b)) < 2 or np.ptp(a) == np.ptp(b) == 0:
+    if min(len(a), len(b)) < 2 or not (_varies(a) or _varies(b)):
         return math.nan
     with warnings.catch_warnings(action="ignore"):
         return float(stats.ttest_ind(a, b, equal_var=False).pvalue)
@@ -34,7 +38,7 @@ def welch_p(a: Array, b: Array) -> float:
 
 def anova(samples: Sequence[Array]) -> tuple[float, float]:
     """One-way ANOVA's F and p."""
-    if len(samples) < 2 or not any(np.ptp(sample) for sample in samples):
+    if len(samples) < 2 or not any(map(_varies, samples)):
         return math.nan, math.nan
     with warnings.catch_warnings(action="ignore"):
         result = stats.f_oneway(*samples)

@@ -28,7 +28,9 @@ def _about(panel: Panel, group: Group) -> Row:
 
 def _spread(sample: Array) -> Row:
     deviation = sample.std(ddof=1) if len(sample) > 1 and np.isfinite(sample).all() else np.nan
-    return {"min": sample.min(), "max": sample.max(), "mean": sample.mean(), "sd": deviation}
+    with np.errstate(invalid="ignore"):  # infinities of both signs
+        mean = sample.mean()
+    return {"min": sample.min(), "max": sample.max(), "mean": mean, "sd": deviation}
 
 
 def autoencoder_row(panel: Panel, group: Group) -> Row:
@@ -53,7 +55,10 @@ def optimiser_row(panel: Panel, group: Group) -> Row:
         "95% low": low,
         "95% high": high,
     }
-    return _about(panel, group) | _spread(values(group, "best_fitness")) | effort
+    fitness = _about(panel, group) | _spread(values(group, "best_fitness"))
+    return fitness | (
+        effort if pd.notna(panel.first("target")) else {"mean evals": evaluations.mean()}
+    )
 
 
 def _measures(panel: Panel) -> list[str]:

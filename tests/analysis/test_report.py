@@ -144,6 +144,16 @@ def test_trials_that_stop_at_the_target_tie_in_fitness(tmp_path):
     assert (row["measure"], row["A"], row["rank-sum p"]) == ("best_fitness", 0.5, 1)
 
 
+@pytest.mark.parametrize("extreme", [-np.inf, np.inf])
+def test_infinite_fitness_failures_and_no_target_are_reported(tmp_path, extreme):
+    problem = {"fitness": lambda x: extreme if x[0] else np.nan, "size": 30, "goal": "max"}
+    settings = {"problem": problem, "search.budget": 100, "trials": 3}
+    hpc_coevo.run(settings | {"sweep.algorithm": ["daga-auto", "ga", "daga"]}, tmp_path / "runs")
+    assert " of 300 evaluations failed" in report(tmp_path / "runs", tmp_path / "out").read_text()
+    table = pd.read_csv(tmp_path / "out/tables/optimisers.csv")
+    assert (table["mean"] == extreme).all() and "solved" not in table
+
+
 def test_a_half_done_sweep_says_what_it_lacks(tmp_path):
     results = hpc_coevo.run(SEARCH | {"trials": 5}, tmp_path)
     report(tmp_path, tmp_path / "report", figures=1)

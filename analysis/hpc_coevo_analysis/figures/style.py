@@ -102,6 +102,7 @@ def bands(figure: Figure, axes: Axes, lines: Sequence[tuple[Group, Array, Array]
     for number, (_, x, trials) in enumerate(lines):
         low, high = np.quantile(trials, [0.25, 0.75], axis=0, method="nearest")
         axes.fill_between(x, low, high, color=line_style(number)["color"], alpha=0.15, linewidth=0)
+        axes.update_datalim(np.c_[x, x], updatey=False)  # also where the values are infinite
         marker = "o" if len(x) == 1 else None
         handles += axes.plot(x, np.median(trials, axis=0), marker=marker, **line_style(number))
     legend(figure, handles, [group.label for group, *_ in lines])
