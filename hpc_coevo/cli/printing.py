@@ -73,7 +73,7 @@ def estimates(rows: Sequence["Estimate"]) -> None:
     hours = sum(row.runs * row.cores * row.seconds for row in rows) / 3600
     disk = sum(row.runs * row.disk_bytes for row in rows) / 1e6
     count = sum(row.runs for row in rows)
-    print(f"No mistakes found. {count} runs: up to {hours:,.3g} core-hours, about {disk:,.1f} MB")
+    print(f"No mistakes found. {count} runs: up to {hours:,.3g} core-hours, about {disk:,.2f} MB")
 
 
 def dry_run(submitted: "Submitted") -> None:
@@ -86,4 +86,4 @@ def dry_run(submitted: "Submitted") -> None:
     else:
         print("The core-hours depend on your code or data; `check` measures them")
     if math.isfinite(submitted.core_hours_limit):
-        print(f"At most {submitted.core_hours_limit:,.4g} core-hours before any job is requeued")
+        print(f"At most {submitted.core_hours_limit:,.2f} core-hours before any job is requeued")

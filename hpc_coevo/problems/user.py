@@ -91,7 +91,9 @@ class UsersProblem(Problem):
                 failures[0] = _without_our_frame(error)
         for row in range(0 if self.settings.batch else len(given)):
             try:
-                value = self._function(given[row])
+                if (value := self._function(given[row])) is None:
+                    failures[row] = f"{self.settings.fitness.text} returned None"
+                    continue
                 fitness[row] = value = float(
                     value.item() if isinstance(value, np.ndarray) else value
                 )

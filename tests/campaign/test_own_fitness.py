@@ -122,6 +122,14 @@ def test_a_frozen_evaluating_rank_ends_the_job(tmp_path, experiment):
     assert "frozen" in hpc_coevo.status(tmp_path)[0].detail
 
 
+def test_a_forgotten_return_is_named():
+    def forgetful(x):
+        x.sum()
+
+    with pytest.raises(hpc_coevo.RunsFailed, match=r"forgetful.* returned None"):
+        hpc_coevo.optimise(forgetful, size=20, goal="max")
+
+
 def test_the_goal_must_be_stated():
     with pytest.raises(hpc_coevo.UserError, match=r"problem\.goal must be given"):
         hpc_coevo.optimise(sum, size=5)

@@ -107,15 +107,15 @@ def test_no_plane_is_exact_where_none_fits(kind):
     assert not fitted(rng.choice(np.float32([-1, 1]), (1000, 12)), scores[kind]).exact
 
 
-@pytest.mark.parametrize("penalty", [0, np.nan])
+@pytest.mark.parametrize("penalty", [0, np.nan, -np.inf])
 def test_constraints_are_learned_whatever_the_penalty(penalty):
     knapsack = random_knapsack(40, 1, np.random.default_rng(0))
 
     def fitness(x):
         value = knapsack(x[None].astype(np.uint8))[0]
-        return value if value >= 0 or x.sum() > 16 else penalty
+        return value if value >= 0 else penalty
 
-    limits = {"target": knapsack.optimum, "budget": 8000}
+    limits = {"target": knapsack.optimum, "budget": 15_000}
     assert hpc_coevo.optimise(fitness, size=40, goal="max", **limits).solved
 
 

@@ -1,6 +1,7 @@
 """The bit strings that have been evaluated, so that none is paid for twice."""
 
 import itertools
+import math
 from collections.abc import Container
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hpc_coevo.arrays import Bits, Doubles, State
 
 _BYTES, _ENTRY_BYTES = 2**28, 120  # of the whole memory; of an entry, apart from its bits
+_MANY = 64
 
 
 class Memory:
@@ -17,6 +19,7 @@ class Memory:
         self.size, self._length = size, -(-size // 8)
         self.scores: dict[int, float] = {}
         self.added = 0  # the forgotten ones too
+        self._lowest, self._highest = math.inf, -math.inf  # kept up only until they differ
         self.capacity = 0 if noisy else _BYTES // (_ENTRY_BYTES + self._length)
 
     def packed(self, strings: list[int]) -> Bits:
@@ -36,6 +39,9 @@ class Memory:
     def add(self, strings: list[int], scores: Doubles) -> None:
         self.scores.update(zip(strings, scores.tolist(), strict=True))
         self.added += len(strings)
+        if self._lowest >= self._highest:
+            self._lowest = min(self._lowest, float(scores.min()))
+            self._highest = max(self._highest, float(scores.max()))
         if len(self.scores) > self.capacity:  # the older half goes
             older = len(self.scores) - self.capacity // 2
             self.scores = dict(itertools.islice(self.scores.items(), older, None))
@@ -43,6 +49,10 @@ class Memory:
     def newest(self, count: int) -> tuple[Bits, Doubles]:
         strings = list(itertools.islice(reversed(self.scores), count))[::-1]
         return self.rows(strings), np.array([self.scores[string] for string in strings])
+
+    def featureless(self) -> bool:
+        """Whether every evaluation has failed, or many have all had the same score."""
+        return self._lowest == self._highest and (self.added >= _MANY or self._highest == -math.inf)
 
     def room(self, wanted: int) -> int:
         """`wanted`, or as many strings as are left."""
@@ -66,9 +76,14 @@ class Memory:
 
     def state(self) -> State:
         scores = np.fromiter(self.scores.values(), np.float64)
-        strings = self.packed(list(self.scores))
-        return {"strings": strings, "scores": scores, "added": np.array(self.added)}
+        return {
+            "strings": self.packed(list(self.scores)),
+            "scores": scores,
+            "added": np.array(self.added),
+            "range": np.array([self._lowest, self._highest]),
+        }
 
     def restore(self, state: State) -> None:
         strings, self.added = self.unpacked(state["strings"]), int(state["added"])
+        self._lowest, self._highest = state["range"].tolist()
         self.scores = dict(zip(strings, state["scores"].tolist(), strict=True))

@@ -53,6 +53,9 @@ class Sampling(Optimiser):
 
     def _candidates(self) -> Bits:
         """The likeliest to be fit come first."""
+        if self._memory.featureless():  # what is feasible may have few ones, or many
+            shares = self.rng.random((self._count, 1))
+            return (self.rng.random((self._count, self.space.size)) < shares).astype(np.uint8)
         if self._filling:
             return self.space.random(self._count, self.rng)
         self._train()
