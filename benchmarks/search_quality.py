@@ -15,7 +15,7 @@ from hpc_coevo.randomness import Seeds
 from hpc_coevo.search.evaluator import Evaluator
 from hpc_coevo.search.methods import make_optimiser
 
-SEED = 2028  # not one that anything was tuned on
+SEED = 2029  # not one that anything was tuned on
 
 
 def real(name, size, target):

@@ -58,6 +58,7 @@ def test_bits_that_vary_together_form_a_cluster():
     [
         ({"name": "hiff", "size": 64, "shuffled": True}, 15_000),
         ({"name": "royal-road"}, 6000),
+        ({"name": "maxsat", "size": 100}, 30_000),
         ({"name": "knapsack", "size": 200}, 30_000),
         ({"name": "rastrigin", "shifted": True, "target": 1}, 10_000),
     ],

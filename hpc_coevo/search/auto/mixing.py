@@ -17,6 +17,7 @@ from hpc_coevo.search.optimiser import Optimiser
 
 START, FLIP, REDRAW, MIX = range(4)
 _REDRAWS = 8  # for each bit of the string
+_SWEEPS = 8  # more over the bits, without a gain, while equal flips keep the string moving
 _DONORS = 64  # members that are looked at for one that differs
 _CLIMBS_A_LANE, _MOST_LANES = 32, 32  # once many climbs are done, more at once cost little
 
@@ -34,6 +35,7 @@ class Lane:
     cursor: int = 0
     left: int = 0  # flips or redraws
     neutral: int = 0  # the bits whose flips have changed nothing
+    sweeps: int = 0  # since the last gain
     level: int = 0
     gained: bool = False
 
@@ -59,7 +61,7 @@ class Mixing(Optimiser):
     def _flip(self, lane: Lane, bits: list[int]) -> None:
         lane.order = self.rng.permutation(bits).tolist()
         lane.phase, lane.cursor, lane.left = FLIP, 0, len(bits)
-        lane.neutral = lane.pending = 0
+        lane.neutral = lane.pending = lane.sweeps = 0
 
     def _enter(self, lane: Lane, level: int) -> None:
         if lane.gained:
@@ -108,6 +110,8 @@ class Mixing(Optimiser):
                 self._enter(lane, lane.level + 1)
             elif lane.phase == FLIP and 2 * lane.neutral.bit_count() >= len(lane.order):
                 lane.phase, lane.left = REDRAW, _REDRAWS * self._size  # a plateau
+            elif lane.phase == FLIP and lane.neutral and lane.sweeps < _SWEEPS:
+                lane.left, lane.neutral, lane.sweeps = len(lane.order), 0, lane.sweeps + 1
             else:
                 lane.gained = True
                 self._enter(lane, 0)
@@ -132,7 +136,7 @@ class Mixing(Optimiser):
         elif lane.phase == REDRAW and better:
             self._flip(lane, np.flatnonzero(self._memory.rows([lane.neutral])).tolist())
         elif better:
-            lane.left, lane.neutral = len(lane.order) - 1, 0
+            lane.left, lane.neutral, lane.sweeps = len(lane.order) - 1, 0, 0
         elif lane.phase == FLIP:
             lane.neutral |= changes
 
