@@ -9,8 +9,7 @@ import numpy as np
 from hpc_coevo.arrays import Array, Floats
 from hpc_coevo.config.autoencoders import BuiltInModel, Model, Training, UserModel
 from hpc_coevo.config.section import validated
-from hpc_coevo.data.columns import fields_of, places_of
-from hpc_coevo.data.files import chosen_columns
+from hpc_coevo.data.columns import fields_of, places_of, stacked_columns
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES, Engine
 from hpc_coevo.store.results import ResultFile
@@ -43,12 +42,10 @@ class Result(ResultFile):
     def _as_trained(self, rows: Any) -> tuple[Array, Array]:
         """Named columns are matched by name. Also gives the order that undoes that."""
         names, wanted = list(map(str, fields_of(rows))), self.arrays("data").get("columns")
-        if wanted is None or not names:
-            return chosen_columns("the rows", rows, ())[0], np.empty(0, np.int64)
-        places = places_of(wanted.tolist(), names)
-        others = [at + 1 for at in set(range(len(names))) - set(places)]
-        back = np.argsort(places)
-        return chosen_columns("the rows", rows, others)[0][:, np.argsort(back)], back
+        if not names:
+            return np.asarray(rows), np.empty(0, np.int64)
+        places = places_of(names if wanted is None else wanted.tolist(), names)
+        return stacked_columns("the rows", rows, places), np.argsort(places)
 
     def _encoded(self, rows: Array) -> tuple[Engine, Floats]:
         from hpc_coevo.nets.engines import build_engine

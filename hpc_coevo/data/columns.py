@@ -1,8 +1,11 @@
-"""Naming columns, and leaving some out."""
+"""Naming columns, and choosing among them."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from hpc_coevo.arrays import Array
 from hpc_coevo.errors import UserError, suggestion
 
 
@@ -17,16 +20,33 @@ def fields_of(table: Any) -> list[Any]:
 
 
 def places_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """Where each wanted column is among `names`. Columns of one name are taken in order."""
-    places: dict[str, list[int]] = {}
+    """Where each wanted column is among `names`: as it is spelt, or else in any letter case."""
+    if list(wanted) == list(names):
+        return list(range(len(names)))
+    alike: dict[str, list[int]] = {}
     for at, name in enumerate(names):
-        places.setdefault(plain_name(name), []).append(at)
-    found = []
+        alike.setdefault(plain_name(name), []).append(at)
+    found: dict[int, None] = {}
     for name in wanted:
-        if not places.get(plain_name(name)):
-            raise UserError(f"the rows have no column {name!r}, which the model was trained on")
-        found.append(places[plain_name(name)].pop(0))
-    return found
+        places = alike.get(plain_name(name), [])
+        places = [at for at in places if names[at] == name] or places
+        if len(places) != 1 or places[0] in found:
+            count = "more than one" if len(places) > 1 else "no"
+            raise UserError(f"the rows have {count} column {name!r}; the model needs one")
+        found[places[0]] = None
+    return list(found)
+
+
+def stacked_columns(where: str, table: Any, places: Sequence[int], advice: str = "") -> Array:
+    """Some columns of a structured array or a data frame. Their names may repeat."""
+    fields = fields_of(table)
+    framed = hasattr(table, "iloc")
+    columns = [np.asarray(table.iloc[:, at] if framed else table[fields[at]]) for at in places]
+    for at, column in zip(places, columns, strict=True):
+        if column.dtype.kind not in "biuf":
+            label = column_label(list(map(str, fields)), at)
+            raise UserError(f"{where}: {label} is not numeric{advice}")
+    return np.column_stack(columns)
 
 
 def column_label(names: Sequence[str], column: int) -> str:

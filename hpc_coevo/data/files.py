@@ -12,7 +12,7 @@ import numpy as np
 from hpc_coevo.arrays import Array
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.config.inputs import Input
-from hpc_coevo.data.columns import column_label, fields_of, kept_columns
+from hpc_coevo.data.columns import fields_of, kept_columns, stacked_columns
 from hpc_coevo.data.delimited import read_delimited
 from hpc_coevo.errors import UserError, require_memory, suggestion
 
@@ -57,16 +57,11 @@ def _read_binary(source: Input, path: Path) -> Array:
     raise UserError(f"cannot read {path}: use .npy, .npz, .h5, .hdf5, .csv, .tsv or .txt")
 
 
-def chosen_columns(where: str, table: Any, ignore: Sequence[str | int]) -> Table:
-    fields = fields_of(table)
-    names = [str(field) for field in fields]
-    if names:
+def _chosen_columns(where: str, table: Any, ignore: Sequence[str | int]) -> Table:
+    if names := list(map(str, fields_of(table))):
         kept = kept_columns(where, names, len(names), ignore)
-        for column in kept:
-            if np.asarray(table[fields[column]]).dtype.kind not in "biuf":
-                label = column_label(names, column)
-                raise UserError(f"{where}: {label} is not numeric; leave it out with data.ignore")
-        return np.column_stack([table[fields[c]] for c in kept]), [names[c] for c in kept]
+        rows = stacked_columns(where, table, kept, "; leave it out with data.ignore")
+        return rows, [names[column] for column in kept]
     rows = np.asarray(table)
     if ignore and rows.ndim != 2:
         raise UserError(f"data.ignore needs a table of rows, and {where} has shape {rows.shape}")
@@ -83,7 +78,7 @@ def read_table(source: Input, settings: UserData) -> Table:
         rows, names = _read_text(source, tuple(settings.ignore), settings.header, settings.decimal)
     else:
         raw = _read_binary(source, source.unchanged_path()) if source.path else source.value
-        rows, names = chosen_columns(source.text, raw, settings.ignore)
+        rows, names = _chosen_columns(source.text, raw, settings.ignore)
     if rows.dtype.kind not in "biuf":
         raise UserError(f"{source.text} holds {rows.dtype}, not integers, booleans or real numbers")
     if rows.ndim < 2 or not rows.size:

@@ -110,3 +110,18 @@ def test_a_model_matches_a_frames_columns_by_name(tmp_path):
         result.encode(frame[["a", "c", "label"]])
     with pytest.raises(hpc_coevo.UserError, match=r"shape \(rows, 3\), not \(3,\)"):
         result.encode(numbers[0])
+
+
+@pytest.mark.parametrize(("names", "ignore"), [("tTb", [1]), ("tTb", []), ("aab", [])])
+def test_columns_with_like_names_are_not_mixed_up(tmp_path, names, ignore):
+    numbers = np.random.default_rng(0).random((60, 3)) * [1, 10, 100]
+    frame = pd.DataFrame(numbers, columns=list(names))
+    settings = {"algorithm": "lipi-auto", "data": {"source": frame, "ignore": ignore}}
+    (result,) = hpc_coevo.run(settings | {"training.generations": 2}, tmp_path)
+    codes = result.encode(numbers[:, len(ignore) :])
+    assert np.array_equal(result.encode(frame), codes)
+    if names == "aab":
+        with pytest.raises(hpc_coevo.UserError, match="more than one column 'a'"):
+            result.encode(frame.iloc[:, ::-1])
+    else:
+        assert np.array_equal(result.encode(frame.iloc[:, ::-1]), codes)
