@@ -4,14 +4,25 @@ import functools
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 _LEAST_WEIGHTS, _LEAST_ROWS = 2**15, 16  # below these, setting up costs more than it saves
 
 
+def _ordinary(layer: nn.Linear, rows: Tensor) -> bool:
+    """Whether this is a plain product: oneDNN would ignore derivatives and mixed precision."""
+    return (
+        not torch.is_grad_enabled()
+        and not torch.is_autocast_enabled("cpu")
+        and (rows.dtype, rows.layout) == (torch.float32, torch.strided)
+        and rows.shape[1:] == (layer.in_features,)
+        and forward_ad.unpack_dual(rows).tangent is None
+        and all(p is None or type(p) is nn.Parameter for p in (layer.weight, layer.bias))
+    )
+
+
 def _forward(layer: nn.Linear, input: Tensor) -> Tensor:  # torch's name, for calls by keyword
-    plain = input.dtype == torch.float32 and input.layout == torch.strided and input.dim() == 2
-    exact = plain and not torch.is_autocast_enabled("cpu")
-    if torch.is_grad_enabled() or not exact or len(input) < _LEAST_ROWS:
+    if not _ordinary(layer, input) or len(input) < _LEAST_ROWS:
         return nn.Linear.forward(layer, input)
     output: Tensor = torch.ops.mkldnn._linear_pointwise(
         input, layer.weight, layer.bias, "none", [], ""

@@ -19,3 +19,13 @@ def test_a_rerouted_layer_gives_the_same_outputs_and_gradients(shape, bias):
     for layer in original, rerouted:
         layer(inputs).square().sum().backward()
     assert torch.equal(rerouted.weight.grad, original.weight.grad)
+
+
+@torch.no_grad()
+def test_forward_derivatives_and_borrowed_parameters_stay_right():
+    layer, rows, bias = nn.Linear(300, 200), torch.randn(40, 300), torch.randn(400)[::2]
+    reroute_linear_layers(layer)
+    product = rows @ layer.weight.T
+    torch.testing.assert_close(torch.func.jvp(layer, (rows,), (rows,))[1], product)
+    borrowed = torch.func.functional_call(layer, {"bias": bias}, rows)
+    torch.testing.assert_close(borrowed, product + bias)
