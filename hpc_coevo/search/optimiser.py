@@ -11,6 +11,11 @@ from hpc_coevo.errors import UserError
 from hpc_coevo.problems.problem import Space
 
 
+def full_batch(least: int, width: int) -> int:
+    """The smallest size from `least` on that keeps `width` workers busy."""
+    return -(-least // width) * width
+
+
 class Optimiser(abc.ABC):
     """`ask` for a batch, then `tell` its fitness. NaN marks a failure, and ranks last.
 

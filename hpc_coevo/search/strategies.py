@@ -10,7 +10,7 @@ from hpc_coevo.arrays import Array, Doubles, State
 from hpc_coevo.config import optimisers as config
 from hpc_coevo.errors import UserError, require_memory
 from hpc_coevo.problems.problem import Space
-from hpc_coevo.search.optimiser import Optimiser
+from hpc_coevo.search.optimiser import Optimiser, full_batch
 
 _SIGMA_SHARE = 0.25  # of the box at the start, unless search.sigma is given
 
@@ -77,7 +77,7 @@ class CmaEs(Optimiser):
         population = (4 + int(3 * math.log(size))) * 2 ** min(self._restarts, 9)
         options = {
             "bounds": [0, 1],
-            "popsize": -(-population // self._width) * self._width,
+            "popsize": full_batch(population, self._width),
             "randn": lambda *shape: rng.standard_normal(shape),
             "seed": math.nan,  # leaves numpy's global generator alone
             "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,  # its rival draws from that one

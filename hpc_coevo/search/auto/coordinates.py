@@ -6,7 +6,7 @@ import numpy as np
 
 from hpc_coevo.arrays import Array, Doubles
 from hpc_coevo.problems.problem import Space
-from hpc_coevo.search.optimiser import Optimiser
+from hpc_coevo.search.optimiser import Optimiser, full_batch
 
 _LEAST_BATCH, _SMALLEST_STEP = 8, 1e-13
 
@@ -20,7 +20,7 @@ class Coordinates(Optimiser):
         super().__init__(space, rng)
         assert space.bounds is not None
         self._low, self._high = space.bounds
-        self._count = -(-_LEAST_BATCH // width) * width
+        self._count = full_batch(_LEAST_BATCH, width)
         self._parent, self._score = space.random(1, rng)[0], -math.inf
         self._steps = np.full(space.size, 0.1)  # as shares of the box
         self._moved, self._short = np.empty(0, np.int64), np.empty(0, bool)

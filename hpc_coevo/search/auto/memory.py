@@ -46,9 +46,9 @@ class Memory:
             older = len(self.scores) - self.capacity // 2
             self.scores = dict(itertools.islice(self.scores.items(), older, None))
 
-    def newest(self, count: int) -> tuple[Bits, Doubles]:
+    def newest(self, count: int) -> tuple[list[int], Doubles]:
         strings = list(itertools.islice(reversed(self.scores), count))[::-1]
-        return self.rows(strings), np.array([self.scores[string] for string in strings])
+        return strings, np.array([self.scores[string] for string in strings])
 
     def featureless(self) -> bool:
         """Whether every evaluation has failed, or many have all had the same score."""

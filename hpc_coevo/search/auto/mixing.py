@@ -13,7 +13,7 @@ from hpc_coevo.arrays import Array, Doubles, State
 from hpc_coevo.problems.problem import Space
 from hpc_coevo.search.auto.linkage import Pyramid
 from hpc_coevo.search.auto.memory import Memory
-from hpc_coevo.search.optimiser import Optimiser
+from hpc_coevo.search.optimiser import Optimiser, full_batch
 
 START, FLIP, REDRAW, MIX = range(4)
 _REDRAWS = 8  # for each bit of the string
@@ -101,7 +101,7 @@ class Mixing(Optimiser):
         trials: list[int] = []
         while len(trials) < most:
             if lane.phase == START:
-                return [self._random.getrandbits(self._size)]
+                return [self._random.getrandbits(self._size) for _ in range(most)]
             if (trial := self._next_trial(lane)) is not None:
                 trials.append(trial)
             elif trials:  # their scores decide what comes next
@@ -120,13 +120,14 @@ class Mixing(Optimiser):
     def _observe(self, lane: Lane, scores: list[float]) -> None:
         """Move to the best trial. The changes of the others that were no worse are tried next."""
         trials, lane.trials, top = lane.trials, [], max(scores)
+        best = trials[scores.index(top)]
         if lane.phase == START:
-            lane.string, lane.score = trials[0], top
+            lane.string, lane.score = best, top
             self._flip(lane, list(range(self._size)))
             return
         if top < lane.score:
             return
-        best, better, changes = trials[scores.index(top)], top > lane.score, 0
+        better, changes = top > lane.score, 0
         for trial, score in zip(trials, scores, strict=True):
             if score >= lane.score:
                 changes |= trial ^ lane.string
@@ -154,7 +155,7 @@ class Mixing(Optimiser):
     def _propose(self) -> Array:
         """A wide batch is shared by a few climbs, each making several trials at once."""
         lanes = min(1 + self.climbs // _CLIMBS_A_LANE, _MOST_LANES)
-        wanted = self._memory.room(-(-lanes // self._width) * self._width)
+        wanted = self._memory.room(full_batch(lanes, self._width))
         depth = -(-self._width // max(lanes, math.isqrt(self._width)))
         asked = dict[int, None]()
         for number in range(2 * wanted):  # in a small space, lanes may keep asking for the same

@@ -21,7 +21,7 @@ from hpc_coevo.problems.problem import Space
 from hpc_coevo.randomness import draw_key
 from hpc_coevo.search.auto.memory import Memory
 from hpc_coevo.search.auto.plane import Plane
-from hpc_coevo.search.optimiser import Optimiser
+from hpc_coevo.search.optimiser import Optimiser, full_batch
 
 LONGEST_MODELLED = 2048  # bits; the plane's cost for each evaluation grows with their square
 _BATCH, _KEPT, _STEPS = 32, 2, 40  # a walk of so many steps gives so many strings
@@ -86,7 +86,7 @@ class Modelling(Optimiser):
 
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
-        self._memory, self._count = memory, -(-_BATCH // width) * width
+        self._memory, self._count = memory, full_batch(_BATCH, width)
         self._critic, self._plane = Critic(space.size, rng), Plane(space.size)
         self._interval = max(64, space.size // 2)  # evaluations between fits
         self._read, self._due = 0, self._interval  # places in the memory
@@ -100,11 +100,12 @@ class Modelling(Optimiser):
         return self._plane.exact and self._promising
 
     def _catch_up(self) -> None:
-        strings, scores = self._memory.newest(min(self._memory.added - self._read, RECENT))
+        strings, scores = self._memory.newest(self._memory.added - self._read)
         self._read = self._memory.added
-        self._critic.remember(strings, scores)
+        self._critic.remember(self._memory.rows(strings[-RECENT:]), scores[-RECENT:])
         if scores.max(initial=-math.inf) > self._record_score:
-            self._record, self._record_score = strings[[scores.argmax()]], float(scores.max())
+            self._record = self._memory.rows([strings[scores.argmax()]])
+            self._record_score = float(scores.max())
 
     def _refit(self) -> None:
         self._catch_up()

@@ -12,7 +12,7 @@ from hpc_coevo.problems.problem import Space
 from hpc_coevo.randomness import draw_key
 from hpc_coevo.search.auto.memory import Memory
 from hpc_coevo.search.operators import restricted_tournament, tournaments
-from hpc_coevo.search.optimiser import Optimiser
+from hpc_coevo.search.optimiser import Optimiser, full_batch
 
 _BATCH = _HIDDEN = 32
 _ADAM, _DECAY, _STEPS = interface.Optimiser(0.02, True, 0.9, 0.99), 0.5, 2
@@ -29,7 +29,7 @@ class Sampling(Optimiser):
 
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
-        self._memory, self._count = memory, -(-_BATCH // width) * width
+        self._memory, self._count = memory, full_batch(_BATCH, width)
         self._restarts = 0
         self._begin()
 
