@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +13,10 @@ import h5py
 import numpy as np
 import psutil
 import pytest
+
+import hpc_coevo
+from hpc_coevo.lipi.ring import CellRing
+from hpc_coevo.search.session import SearchSession
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -104,6 +109,23 @@ def wait_until(condition, timeout=100):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return value
+
+
+def interrupted(settings, out, number=signal.SIGUSR1, steps=2):
+    """Run here, with a signal after some steps."""
+
+    owner = SearchSession if "problem.name" in settings else CellRing
+    step, count = owner.step, iter(range(steps - 1))
+
+    def signalling(algorithm):
+        step(algorithm)
+        if next(count, None) is None:
+            os.kill(os.getpid(), number)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(hpc_coevo.Stopped):
+        patch.setattr(owner, "step", signalling)
+        patch.setattr("hpc_coevo.search.session._STEP_SECONDS", 0)
+        hpc_coevo.run(settings, out)
 
 
 def results(out):

@@ -1,6 +1,5 @@
 """Stopped or killed runs end exactly as undisturbed ones do."""
 
-import os
 import random
 import resource
 import signal
@@ -10,14 +9,13 @@ import pytest
 from soak import soak
 
 import hpc_coevo
-from hpc_coevo.lipi.ring import CellRing
-from hpc_coevo.search.session import SearchSession
 from support import (
     SMALL_RING,
     assert_identical,
     checkpoints,
     command,
     finish,
+    interrupted,
     kill_tree,
     rank_process,
     results,
@@ -29,23 +27,6 @@ from support import (
 LONG_RING = SMALL_RING | {"training.generations": 300, "job.checkpoint_seconds": 0.1}
 ENDLESS_RING = LONG_RING | {"training.generations": 10**7, "ring.cells": 3}
 SEARCH = {"problem.name": "rastrigin", "search.budget": 12_000, "search.stop_at_target": False}
-
-
-def interrupted(settings, out, number=signal.SIGUSR1, steps=2):
-    """Run here, with a signal after some steps."""
-
-    owner = SearchSession if "problem.name" in settings else CellRing
-    step, count = owner.step, iter(range(steps - 1))
-
-    def signalling(algorithm):
-        step(algorithm)
-        if next(count, None) is None:
-            os.kill(os.getpid(), number)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(hpc_coevo.Stopped):
-        patch.setattr(owner, "step", signalling)
-        patch.setattr("hpc_coevo.search.session._STEP_SECONDS", 0)
-        hpc_coevo.run(settings, out)
 
 
 @pytest.mark.parametrize(
