@@ -82,7 +82,11 @@ def _overheads(budget, problems):
             (result,) = hpc_coevo.run(settings, out)
             with h5py.File(result.path) as file:
                 megabytes = file.attrs["peak_memory_bytes"] / 1e6
-        return name, f"{1e6 * result.summary['search_seconds'] / budget:.1f}", f"{megabytes:.0f}"
+            return (
+                name,
+                f"{1e6 * result.summary['search_seconds'] / budget:.1f}",
+                f"{megabytes:.0f}",
+            )
 
     title = f"daga-auto, {budget:,} evaluations of 128 bits, fitness included"
     table(title, ("fitness", "µs each", "peak MB"), (row(*item) for item in problems.items()))
