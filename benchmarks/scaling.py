@@ -43,9 +43,9 @@ def _model(seconds, cells=1024):
     return 400 * seconds.mean() / clock.max()
 
 
-def two_ranks(rounds=3):
+def two_ranks(rounds=7):
     """Three cells on each rank, so that every neighbourhood has three members in both cases."""
-    common, runs = {"training.generations": 60}, {"one": [], "sync": [], "async": []}
+    common, runs = {"training.generations": 200}, {"one": [], "sync": [], "async": []}
     for _ in range(rounds):
         runs["one"].append(launch(1, common | {"ring.cells": 3}))
         for mode in "sync", "async":

@@ -29,6 +29,9 @@ class Exchange:
         """Show this rank's members, and wait for those of their neighbours."""
         self.latest.update(members)
 
+    def send_ahead(self, cell: int, member: Member) -> None:
+        """Start sending a member that the next `swap` will show."""
+
     def offer(self, cell: int, member: Member) -> None:
         """Show a member without waiting for anyone."""
         self.latest[cell] = member

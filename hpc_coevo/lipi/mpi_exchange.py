@@ -41,23 +41,38 @@ class MpiExchange(Exchange):
         self._outgoing = links({(cell, rank) for cell, _, rank in across})
         self._incoming = links({(other, rank) for _, other, rank in across})
         self._listening = False
+        self._sent: set[int] = set()  # cells, since the last swap
 
     def _receive(self, link: _Link) -> None:
         link.member = link.member.blank()
         link.request = self._comm.Irecv(link.member.buffer, link.rank, link.cell)
 
-    def _send(self, link: _Link, until_received: bool) -> None:
-        link.member = self.latest[link.cell]
+    def _listen(self) -> None:
+        if not self._listening:
+            self._listening = True
+            for link in self._incoming:
+                self._receive(link)
+
+    def _send(self, link: _Link, member: Member, until_received: bool) -> None:
+        link.member = member
         send = self._comm.Issend if until_received else self._comm.Isend
         link.request = send(link.member.buffer, link.rank, link.cell)
         self.bytes_sent += link.member.buffer.nbytes
 
+    def send_ahead(self, cell: int, member: Member) -> None:
+        self._listen()
+        if cell not in self._sent:
+            self._sent.add(cell)
+            for link in self._outgoing:
+                if link.cell == cell:
+                    self._send(link, member, until_received=False)
+        for link in self._incoming:
+            link.request.Test()  # MPI moves messages only while it is being called
+
     def swap(self, members: Mapping[int, Member]) -> None:
         super().swap(members)
-        for link in self._incoming:
-            self._receive(link)
-        for link in self._outgoing:
-            self._send(link, until_received=False)
+        for cell, member in members.items():
+            self.send_ahead(cell, member)
         links = self._incoming + self._outgoing
         requests = [link.request for link in links]
         self._world.wait(
@@ -65,20 +80,19 @@ class MpiExchange(Exchange):
             lambda: _ranks([link for link in links if not link.request.Test()]),
         )
         self.latest.update((link.cell, link.member) for link in self._incoming)
+        self._listening = False
+        self._sent.clear()
 
     def offer(self, cell: int, member: Member) -> None:
         super().offer(cell, member)
         self.poll()
 
     def poll(self) -> None:
-        if not self._listening:
-            self._listening = True
-            for link in self._incoming:
-                self._receive(link)
+        self._listen()
         for link in self._outgoing:
             # Versions that come while a send is in flight are dropped, all but the newest.
             if link.request.Test() and not link.ended and link.member is not self.latest[link.cell]:
-                self._send(link, until_received=True)
+                self._send(link, self.latest[link.cell], until_received=True)
         status = MPI.Status()
         for link in self._incoming:
             while not link.ended and link.request.Test(status):

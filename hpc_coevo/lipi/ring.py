@@ -68,6 +68,8 @@ class CellRing:
         generation, began = self._generation, time.perf_counter()
         # After an async ring has resumed on other ranks, some cells of a block may be ahead.
         due = [cell for cell in self.cells.values() if cell.member.generation == generation]
+        # Other ranks wait only for the cells at a block's edge, so those go first.
+        due.sort(key=lambda cell: all(number in self.cells for number in cell.neighbourhood))
         records = [self._advance(cell) for cell in due]
         busy = time.perf_counter() - began
         self._world.patience = max(self._world.patience, _SLOWEST_NEIGHBOUR * busy)
@@ -96,8 +98,8 @@ class CellRing:
             "compute_seconds": time.perf_counter() - began,
             "cpu_seconds": time.process_time() - cpu,
         }
-        if not self.lockstep:
-            self._exchange.offer(cell.number, cell.member)
+        show = self._exchange.send_ahead if self.lockstep else self._exchange.offer
+        show(cell.number, cell.member)
         return record
 
     def _swap(self) -> None:
