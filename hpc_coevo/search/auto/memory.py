@@ -9,7 +9,7 @@ import numpy as np
 from hpc_coevo.arrays import Bits, Doubles, State
 
 _BYTES, _ENTRY_BYTES = 2**28, 120  # of the whole memory; of an entry, apart from its bits
-_MANY = 64
+_MANY = 64  # equal scores that show a plateau
 
 
 class Memory:
