@@ -35,13 +35,14 @@ class MpiExchange(Exchange):
             (cell, other, blocks.rank_of(other)) for cell, other in pairs if other not in mine
         ]
 
+        unsent = template.blank()  # so that no link takes a cell's first member for sent
+
         def links(ends: set[tuple[int, int]]) -> list[_Link]:
-            return [_Link(cell, rank, template, MPI.Request()) for cell, rank in sorted(ends)]
+            return [_Link(cell, rank, unsent, MPI.Request()) for cell, rank in sorted(ends)]
 
         self._outgoing = links({(cell, rank) for cell, _, rank in across})
         self._incoming = links({(other, rank) for _, other, rank in across})
         self._listening = False
-        self._sent: set[int] = set()  # cells, since the last swap
 
     def _receive(self, link: _Link) -> None:
         link.member = link.member.blank()
@@ -61,11 +62,9 @@ class MpiExchange(Exchange):
 
     def send_ahead(self, cell: int, member: Member) -> None:
         self._listen()
-        if cell not in self._sent:
-            self._sent.add(cell)
-            for link in self._outgoing:
-                if link.cell == cell:
-                    self._send(link, member, until_received=False)
+        for link in self._outgoing:
+            if link.cell == cell and link.member is not member:
+                self._send(link, member, until_received=False)
         for link in self._incoming:
             link.request.Test()  # MPI moves messages only while it is being called
 
@@ -81,7 +80,6 @@ class MpiExchange(Exchange):
         )
         self.latest.update((link.cell, link.member) for link in self._incoming)
         self._listening = False
-        self._sent.clear()
 
     def offer(self, cell: int, member: Member) -> None:
         super().offer(cell, member)
