@@ -59,6 +59,7 @@ def test_bits_that_vary_together_form_a_cluster():
         ({"name": "hiff", "size": 64, "shuffled": True}, 15_000),
         ({"name": "royal-road"}, 6000),
         ({"name": "maxsat", "size": 100}, 30_000),
+        ({"name": "knapsack", "size": 60}, 40_000),
         ({"name": "knapsack", "size": 200}, 30_000),
         ({"name": "rastrigin", "shifted": True, "target": 1}, 10_000),
     ],
@@ -71,7 +72,7 @@ def test_one_configuration_solves_different_problems(tmp_path, problem, most):
 def fitted(signs, scores):
     plane = Plane(signs.shape[1])
     plane.add(signs, scores)
-    while not plane.fit():
+    if not plane.fit():
         plane.raise_floor(signs, scores)
     return plane
 

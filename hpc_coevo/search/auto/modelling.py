@@ -111,7 +111,7 @@ class Modelling(Optimiser):
         self._catch_up()
         self._plane.add(*self._critic.newest(self._critic.told - self._fitted))
         self._fitted = self._critic.told
-        while not self._plane.fit():
+        if not self._plane.fit():
             self._plane.raise_floor(*self._critic.newest())
         hopeful = self._plane.exact and self._promising
         self._due = self._read + max(self._interval, 0 if hopeful else self._read // 16)

@@ -28,11 +28,14 @@ class Plane:
             self.floor = -math.inf
 
     def raise_floor(self, signs: Floats, scores: Doubles) -> None:
-        """Begin again from the better half of those of these strings that are above the floor."""
-        above = np.sort(scores[scores > self.floor])
-        self.floor = float(above[(len(above) - 1) // 2]) if len(above) else self.floor
-        self._products[:] = 0
-        self.add(signs, scores)
+        """Begin again from the better half of these strings above the floor, until a plane fits."""
+        while True:
+            above = np.sort(scores[scores > self.floor])
+            self.floor = float(above[(len(above) - 1) // 2]) if len(above) else self.floor
+            self._products[:] = 0
+            self.add(signs, scores)
+            if self.fit():
+                return
 
     @np.errstate(all="ignore")
     def fit(self) -> bool:

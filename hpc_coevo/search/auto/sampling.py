@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Bits, Doubles, State
+from hpc_coevo.arrays import Array, Bits, Doubles
 from hpc_coevo.nets import interface
 from hpc_coevo.nets.critic import Critic, signs
 from hpc_coevo.nets.denoiser import Denoiser, corruption
@@ -86,6 +86,3 @@ class Sampling(Optimiser):
 
     def _components(self) -> dict[str, Any]:
         return {"denoiser": self._denoiser, "critic": self._critic}
-
-    def population(self) -> State:
-        return {"solutions": self._members}
