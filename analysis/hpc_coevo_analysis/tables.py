@@ -45,6 +45,9 @@ def autoencoder_row(panel: Panel, group: Group) -> Row:
 
 def optimiser_row(panel: Panel, group: Group) -> Row:
     evaluations, solved = values(group, "evaluations"), values(group, "solved")
+    fitness = _about(panel, group) | _spread(values(group, "best_fitness"))
+    if pd.isna(panel.first("target")):
+        return fitness | {"mean evals": evaluations.mean()}
     low, high = statistics.running_time_interval(evaluations, solved)
     effort = {
         "solved": int(solved.sum()),
@@ -55,10 +58,7 @@ def optimiser_row(panel: Panel, group: Group) -> Row:
         "95% low": low,
         "95% high": high,
     }
-    fitness = _about(panel, group) | _spread(values(group, "best_fitness"))
-    return fitness | (
-        effort if pd.notna(panel.first("target")) else {"mean evals": evaluations.mean()}
-    )
+    return fitness | effort
 
 
 def _measures(panel: Panel) -> list[str]:
