@@ -8,8 +8,8 @@ from torch import nn
 from benchmarks import hardware
 from benchmarks.plain_lipi import PlainCell, stack
 from benchmarks.timing import milliseconds, side_by_side, table
-from hpc_coevo.campaign.building import build
 from hpc_coevo.config.experiment import load_experiment
+from hpc_coevo.execution.building import build
 from hpc_coevo.parallel.world import World
 
 
@@ -28,7 +28,7 @@ class Case:
         self.ring.start({})
 
     def plain(self, *makers, tuned=False):
-        data = self.ring.cells[0].workshop.data
+        data = self.ring.cells[0].context.data
         makers = makers or [lambda widths=widths: stack(widths) for widths in self.widths]
         return PlainCell(data.rows[data.train], *makers, self.cells, self.batch, self.kind, tuned)
 

@@ -14,8 +14,8 @@ import h5py
 import hpc_coevo
 from benchmarks.scaling import BIN, CONFIGS
 from benchmarks.timing import side_by_side, table
-from hpc_coevo.campaign.building import build
 from hpc_coevo.config.experiment import load_experiment
+from hpc_coevo.execution.building import build
 from hpc_coevo.parallel.world import World
 from hpc_coevo.store.checkpoints import Checkpoints
 

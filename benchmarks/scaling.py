@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from benchmarks.timing import table
-from hpc_coevo.campaign.checking import check
 from hpc_coevo.config.experiment import load_experiment
+from hpc_coevo.execution.checking import check
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 BIN = Path(sys.executable).parent

@@ -7,7 +7,7 @@ import numpy as np
 
 import hpc_coevo
 from benchmarks.timing import table
-from hpc_coevo.lipi import auto
+from hpc_coevo.ring import auto
 from hpc_coevo_analysis.statistics import rank_sum_p
 
 SEED = 2027  # neither it nor the split below is one that anything was tuned on
@@ -86,11 +86,11 @@ def recipe(trials=3):
         "the turn to L1": ("auto._TURN", 9),
         "input noise": ("auto._NOISE", 0),
         "momentum": ("auto._MOMENTUM", 0),
-        "centring": ("cell.Workshop.centre", None),
+        "centring": ("cell.CellContext.centre", None),
     }
 
     def row(name, removal, tables):
-        with mock.patch(f"hpc_coevo.lipi.{removal[0]}", removal[1]):
+        with mock.patch(f"hpc_coevo.ring.{removal[0]}", removal[1]):
             return name, *(median(summaries(data, trials, ring={"cells": 1})) for data in tables)
 
     tables = real_data()["MNIST"], clustering(500, 50)

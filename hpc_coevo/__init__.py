@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpc_coevo.campaign.api import (
+    from hpc_coevo.api import (
         Result,
         RunsFailed,
         Stopped,
@@ -41,4 +41,4 @@ def __getattr__(name: str) -> Any:
     """The interface loads on first use, so that `--help` and `status` start quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("hpc_coevo.campaign.api"), name)
+    return getattr(importlib.import_module("hpc_coevo.api"), name)

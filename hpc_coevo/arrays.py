@@ -29,3 +29,13 @@ def branch(prefix: str, state: State) -> State:
     """The inverse of `nest`."""
     start = f"{prefix}/"
     return {name[len(start) :]: value for name, value in state.items() if name.startswith(start)}
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    """The quotient, rounded up."""
+    return (numerator + denominator - 1) // denominator
+
+
+def round_up(number: int, multiple: int) -> int:
+    """The smallest multiple of `multiple` that is at least `number`."""
+    return ceil_div(number, multiple) * multiple

@@ -24,3 +24,8 @@ def require_memory(needed: float, what: str) -> None:
             f"{what} would need {needed / 2**30:,.0f} GiB of memory, "
             f"and this machine has {available / 2**30:,.0f} GiB"
         )
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 run" or "2,000 runs"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

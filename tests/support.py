@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import hpc_coevo
-from hpc_coevo.lipi.ring import CellRing
+from hpc_coevo.ring.ring import CellRing
 from hpc_coevo.search.session import SearchSession
 
 ROOT = Path(__file__).parents[1]

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from hpc_coevo.campaign.events import LogLines
 from hpc_coevo.cli import printing
 from hpc_coevo.errors import UserError
+from hpc_coevo.execution.events import LogLines
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
 
@@ -53,16 +53,16 @@ def check(
     experiment: ExperimentFile, sets: Sets = None, site: SiteFile = None, out: Out = Path("runs")
 ) -> None:
     """Find mistakes before the queue, and estimate the cost. With --site, test MPI and --out."""
-    from hpc_coevo.campaign import checking
-    from hpc_coevo.campaign.planning import note_unused
     from hpc_coevo.config.experiment import load_experiment
     from hpc_coevo.config.site import load_site
+    from hpc_coevo.execution import checking
+    from hpc_coevo.execution.planning import note_unused
 
     profile, loaded = load_site(site), load_experiment(experiment, _overrides(sets))
     note_unused(loaded, LogLines())
     printing.estimates(checking.check(loaded.runs))
     if site:
-        from hpc_coevo.campaign.slurm.probe import probe_site
+        from hpc_coevo.slurm.probe import probe_site
 
         print(probe_site(profile, Folder.at(out), LogLines()))
 
@@ -76,8 +76,8 @@ def run(
     index: Annotated[int | None, typer.Option(help="Only this run, counted from 0.")] = None,
 ) -> None:
     """Do the runs that are missing, here or on the ranks of mpiexec or srun."""
-    from hpc_coevo.campaign.local import run_experiment
     from hpc_coevo.cli.progress import display
+    from hpc_coevo.execution.local import run_experiment
 
     folder = Folder.at(out)
     with display() as tell:
@@ -94,8 +94,8 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show, but do not submit.")] = False,
 ) -> None:
     """Queue the runs that are missing as Slurm job arrays."""
-    from hpc_coevo.campaign.slurm.submit import submit_experiment
     from hpc_coevo.config.site import load_site
+    from hpc_coevo.slurm.submit import submit_experiment
 
     submitted = submit_experiment(
         experiment, Folder.at(out), load_site(site), _overrides(sets), dry_run, LogLines()
@@ -109,7 +109,7 @@ def status(
     results: Results, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
     """Show what is done, running, queued or failed. Exits with 1 if a run has failed."""
-    from hpc_coevo.campaign.status import status as survey
+    from hpc_coevo.execution.status import status as survey
 
     rows = survey(Folder.at(results))
     printing.status(rows, as_json)
@@ -119,9 +119,9 @@ def status(
 @app.command()
 def cancel(results: Results) -> None:
     """End a sweep's Slurm jobs. Running ones save their state first."""
-    from hpc_coevo.campaign.slurm import records
+    from hpc_coevo.store import submissions
 
-    print(f"cancelled {len(records.cancel(Folder.at(results)))} jobs")
+    print(f"cancelled {len(submissions.cancel(Folder.at(results)))} jobs")
 
 
 @app.command()
@@ -149,6 +149,6 @@ def export(
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("models"),
 ) -> None:
     """Write best models as PyTorch state dicts, and best solutions as .npy."""
-    from hpc_coevo.campaign.export import export as write
+    from hpc_coevo.results.export import export as write
 
     print(*write(results, out), sep="\n")

@@ -10,10 +10,10 @@ from hpc_coevo.parallel.launch import launched
 from hpc_coevo.store.folder import Folder
 
 if TYPE_CHECKING:
-    from hpc_coevo.campaign.checking import Estimate
-    from hpc_coevo.campaign.slurm.submit import Submitted
-    from hpc_coevo.campaign.status import RunStatus
     from hpc_coevo.config.experiment import Run
+    from hpc_coevo.execution.checking import Estimate
+    from hpc_coevo.execution.status import RunStatus
+    from hpc_coevo.slurm.submit import Submitted
 
 _MOST_LINES = 20
 
@@ -52,7 +52,7 @@ def status(rows: Sequence["RunStatus"], as_json: bool) -> None:
 
 def earlier_results(runs: Sequence["Run"], folder: Folder, seen: set[str]) -> None:
     """A repeated command shows its results again, if they are few."""
-    from hpc_coevo.campaign.runner import headline
+    from hpc_coevo.execution.runner import headline
     from hpc_coevo.store.results import ResultFile
 
     for run in runs if len(runs) <= _MOST_LINES and launched()[1] == 0 else ():

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from hpc_coevo.campaign.events import Event, LogLines
+from hpc_coevo.execution.events import Event, LogLines
 from hpc_coevo.parallel.launch import launched
 
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
-from hpc_coevo.config import user_code
 from hpc_coevo.errors import UserError
+from hpc_coevo.identity import snapshots
 
 _CONTAINER = re.compile(r"(.*\.(?:h5|hdf5|hdf|npz)):(.+)", re.IGNORECASE | re.DOTALL)
 
@@ -35,7 +35,7 @@ class Input:
     path: Path | None = None
     member: str = ""  # what follows the colon
     stamp: tuple[int, int] | None = None
-    sources: user_code.Sources | None = field(default=None, compare=False)
+    sources: snapshots.Sources | None = field(default=None, compare=False)
     value: Any = field(default=None, compare=False)
 
     @property
@@ -53,7 +53,7 @@ class Input:
         raise UserError(f"{self.path} has changed since this run was planned; plan it again")
 
     def load_object(self) -> Any:
-        return self.value if self.sources is None else user_code.load(self.sources, self.member)
+        return self.value if self.sources is None else snapshots.load(self.sources, self.member)
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Locator:
             raise ValueError("it should look like file.py:name")
         if written not in self._known:
             path = self._existing(written, name)
-            sources = self.share(lambda: user_code.read_sources(path))
+            sources = self.share(lambda: snapshots.read_sources(path))
             if not re.search(rf"\b{member}\b|import \*".encode(), sources.modules[""][1]):
                 raise ValueError(f"{path} has no {member}")
             self._known[written] = Input(written, sources.digest, path, member, sources=sources)
@@ -113,7 +113,7 @@ class Locator:
         if not callable(value) and not hasattr(value, "__array__"):
             raise ValueError("it should be a path")
         if id(value) not in self._known:
-            from hpc_coevo.config.objects import fingerprint
+            from hpc_coevo.identity.fingerprints import fingerprint
 
             name = getattr(value, "__name__", type(value).__name__)
             digest = self.share(lambda: fingerprint(value))

@@ -15,7 +15,7 @@ def binary_clustering(settings: Clustering, seeds: Seeds, world: World) -> Datas
     """Three splits of equal size, drawn separately. Row i belongs to cluster i mod k."""
     clusters, width = settings.clusters, settings.dimensions
     count = clusters * settings.rows_per_cluster
-    world.together(lambda: require_memory(3 * count * width * 4, "the data"))
+    world.on_all_ranks(lambda: require_memory(3 * count * width * 4, "the data"))
     rng = seeds.stream("data")
     centroids = rng.integers(2, size=(clusters, width), dtype=bool)
     rows = world.node_array(3 * count, width)
@@ -24,7 +24,7 @@ def binary_clustering(settings: Clustering, seeds: Seeds, world: World) -> Datas
         for block in rows.reshape(-1, clusters, width) if world.node_rank == 0 else ():
             block[:] = centroids ^ (rng.random(block.shape, np.float32) < settings.flip)
 
-    world.together(fill)
+    world.on_all_ranks(fill)
     train, validation, test = np.arange(3 * count).reshape(3, count)
     description = {"centroids": centroids[:_PICTURED_CENTROIDS].astype(np.uint8)}
     return Dataset(rows, (width,), train, validation, test, description=description)

@@ -98,7 +98,7 @@ def _outline(tables: dict[str, Array], columns: list[str], settings: UserData) -
 def user_dataset(settings: UserData, world: World) -> Dataset:
     """One rank of each node reads the files, into memory that the node's ranks share."""
     reads = world.node_rank == 0
-    tables, columns = world.together(lambda: _read_splits(settings) if reads else ({}, []))
+    tables, columns = world.on_all_ranks(lambda: _read_splits(settings) if reads else ({}, []))
     outline = world.from_root(lambda: _outline(tables, columns, settings))
     count = len(outline.train) + len(outline.validation) + len(outline.test)
     rows = world.node_array(count, math.prod(outline.shape))
@@ -110,5 +110,5 @@ def user_dataset(settings: UserData, world: World) -> Dataset:
                 block -= outline.description["offset"]
                 rows[end : (end := end + len(block))] = block / outline.description["scale"]
 
-    world.together(fill)
+    world.on_all_ranks(fill)
     return replace(outline, rows=rows)

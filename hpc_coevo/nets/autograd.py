@@ -17,12 +17,12 @@ from hpc_coevo.nets.interface import (
     Epoch,
     Learner,
     Objective,
-    Optimiser,
     Partners,
     Role,
+    UpdateRule,
 )
 from hpc_coevo.nets.kernels.autoencoder import fill_noise
-from hpc_coevo.nets.modules import Bound, Factory, flattened, seeded
+from hpc_coevo.nets.modules import Factory, FlatModule, flattened, seeded
 
 _MARGIN = 2.0**-23
 _BULK = 256  # rows at a time where no gradient is needed
@@ -32,10 +32,12 @@ _INPUT_NOISE, _LATENT_NOISE = 0, 1
 class _Descent:
     """An optimiser's steps on one learner, without the per-step cost of `torch.optim`."""
 
-    def __init__(self, bound: Bound, learner: Learner, optimiser: Optimiser) -> None:
-        self.bound, self._learner, self._optimiser = bound, learner, optimiser
+    def __init__(self, bound: FlatModule, learner: Learner, update_rule: UpdateRule) -> None:
+        self.bound, self._learner, self._update_rule = bound, learner, update_rule
         device, self._moments = bound.flat.device, learner.moments
-        self._factors = torch.tensor([[1 - optimiser.beta1], [1 - optimiser.beta2]], device=device)
+        self._factors = torch.tensor(
+            [[1 - update_rule.beta1], [1 - update_rule.beta2]], device=device
+        )
         self._values = bound.spare.zero_()
         if self._moments:
             self._values.copy_(torch.from_numpy(self._moments.values)).mul_(self._factors)
@@ -46,7 +48,7 @@ class _Descent:
         )
 
     def step(self, gradients: Sequence[Tensor]) -> None:
-        how = self._optimiser
+        how = self._update_rule
         self._steps += 1
         if how.adam:
             # What torch.optim.Adam(fused=True) ends in, after sorting tensors on every step.
@@ -96,7 +98,7 @@ class AutogradEngine:
             self.examples = {role: factories[role]() for role in ROLES}
         self.sigmoid_output, self.code_shape = check_fit(self.examples, self._example, variational)
         self._data = torch.from_numpy(data).view(-1, *shape).to(self._device)
-        self._slots: dict[Role, list[Bound]] = {role: [] for role in ROLES}
+        self._slots: dict[Role, list[FlatModule]] = {role: [] for role in ROLES}
 
     def size(self, role: Role) -> int:
         return len(flattened(self.examples[role]))
@@ -111,9 +113,11 @@ class AutogradEngine:
     def initial(self, role: Role, rng: np.random.Generator) -> Floats:
         return flattened(self._new(role, int(rng.integers(2**63))))
 
-    def _bind(self, role: Role, networks: Sequence[Floats], learning: bool = False) -> list[Bound]:
+    def _bind(
+        self, role: Role, networks: Sequence[Floats], learning: bool = False
+    ) -> list[FlatModule]:
         slots = self._slots[role]
-        slots += (Bound(self._new(role, 0), self._device) for _ in networks[len(slots) :])
+        slots += (FlatModule(self._new(role, 0), self._device) for _ in networks[len(slots) :])
         return [slot.load(flat, learning) for slot, flat in zip(slots, networks, strict=False)]
 
     def _noise(self, like: Tensor, rows: Indices, key: np.uint64, stream: int) -> Tensor:
@@ -126,7 +130,7 @@ class AutogradEngine:
         return self._data.index_select(0, torch.from_numpy(rows).to(self._device))
 
     def _encode(
-        self, encoder: Bound, rows: Indices, objective: Objective, key: np.uint64
+        self, encoder: FlatModule, rows: Indices, objective: Objective, key: np.uint64
     ) -> tuple[Tensor, Any]:
         """The rows' codes, and their summed KL term."""
         inputs = self._rows(rows)
@@ -144,7 +148,9 @@ class AutogradEngine:
             codes = codes.addcmul((0.5 * log_variance).exp(), noise, value=objective.latent_noise)
         return codes, penalty
 
-    def _loss(self, decoder: Bound, codes: Tensor, target: Tensor, objective: Objective) -> Tensor:
+    def _loss(
+        self, decoder: FlatModule, codes: Tensor, target: Tensor, objective: Objective
+    ) -> Tensor:
         module, terms = decoder.module, []
         if decoder.layers and type(decoder.layers[-1]) is nn.Sigmoid:
             for layer in decoder.layers[:-1]:
@@ -177,7 +183,7 @@ class AutogradEngine:
 
     def train(self, encoder: Learner | Partners, decoder: Learner | Partners, epoch: Epoch) -> None:
         descents = {
-            role: _Descent(self._bind(role, [side.weights], True)[0], side, epoch.optimiser)
+            role: _Descent(self._bind(role, [side.weights], True)[0], side, epoch.update_rule)
             for role, side in zip(ROLES, (encoder, decoder), strict=True)
             if isinstance(side, Learner)
         }

@@ -89,7 +89,7 @@ class CompiledEngine:
             centre[None],
             epoch.batch_size,
             epoch.objective,
-            epoch.optimiser,
+            epoch.update_rule,
             epoch.key,
         )
         for side, network in (self._encoder, encoder), (self._decoder, decoder):

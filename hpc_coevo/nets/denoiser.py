@@ -5,7 +5,7 @@ import numpy as np
 from hpc_coevo.arrays import Array, Floats, Indices, State, aligned_zeros
 from hpc_coevo.jit.simd import STRIP
 from hpc_coevo.nets.dense import ACTIVATIONS
-from hpc_coevo.nets.interface import Optimiser
+from hpc_coevo.nets.interface import UpdateRule
 from hpc_coevo.nets.kernels import denoiser as kernels
 from hpc_coevo.nets.kernels.layers import CHUNK, padded
 from hpc_coevo.nets.kernels.rows import CORRUPTIONS
@@ -60,14 +60,22 @@ class Denoiser:
         targets: Floats,
         orders: Indices,
         noise: kernels.Corruption,
-        optimiser: Optimiser,
+        update_rule: UpdateRule,
         decay: float,
         key: np.uint64,
     ) -> None:
         """Each step also shrinks the weights by the factor 1 - rate * decay."""
         schedule = np.ascontiguousarray(orders), self._batch_size
         kernels.train(
-            self._net, inputs, targets, *schedule, noise, optimiser, float(decay), self._steps, key
+            self._net,
+            inputs,
+            targets,
+            *schedule,
+            noise,
+            update_rule,
+            float(decay),
+            self._steps,
+            key,
         )
         self._steps += len(orders) * -(-orders.shape[1] // self._batch_size)
 

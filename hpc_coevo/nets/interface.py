@@ -27,7 +27,7 @@ class Objective(NamedTuple):
         return cls(**{loss.replace("-", "_"): 1.0}, **rest)
 
 
-class Optimiser(NamedTuple):
+class UpdateRule(NamedTuple):
     """Adam, or plain SGD."""
 
     rate: float
@@ -77,7 +77,7 @@ class Epoch:
     rows: Indices
     batch_size: int
     objective: Objective
-    optimiser: Optimiser
+    update_rule: UpdateRule
     key: np.uint64
     # A learning dense encoder steps as if this had been taken off its inputs and added to its
     # first bias. That is the same function, but easier to descend. Autograd ignores it.

@@ -78,7 +78,7 @@ def layout_of(module: nn.Module) -> list[tuple[str, int, list[int], str]]:
     ]
 
 
-class Bound:
+class FlatModule:
     """A module whose parameters are views of one flat tensor."""
 
     def __init__(self, module: nn.Module, device: torch.device) -> None:
@@ -104,7 +104,7 @@ class Bound:
         views = self.flat.split(self._sizes)[len(self._parameters) :]
         return zip(self.module.buffers(), views, strict=True)
 
-    def load(self, weights: Floats, learning: bool) -> "Bound":
+    def load(self, weights: Floats, learning: bool) -> "FlatModule":
         self.flat.copy_(torch.from_numpy(weights))
         for buffer, view in self._buffers():
             buffer.copy_(view.view(buffer.shape))

@@ -65,7 +65,7 @@ class World:
     def hosts(self) -> list[str]:
         return sorted(set(self.gather_all(socket.gethostname())))
 
-    def together(self, work: Callable[[], Value]) -> Value:
+    def on_all_ranks(self, work: Callable[[], Value]) -> Value:
         """Do `work` on every rank; if any meets a `UserError`, all raise it."""
         message = None
         try:
@@ -80,7 +80,7 @@ class World:
 
     def from_root(self, work: Callable[[], Value]) -> Value:
         """Do `work` on the first rank, and give its value or its `UserError` to all."""
-        values = self.together(lambda: [work()] if self.rank == 0 else [])
+        values = self.on_all_ranks(lambda: [work()] if self.rank == 0 else [])
         return self.gather_all(values)[0][0]
 
     def abort(self) -> Any:

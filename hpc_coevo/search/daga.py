@@ -63,7 +63,7 @@ class Daga(Optimiser):
         count = max(1, round(settings.top_fraction * settings.population))
         fittest = self._unit(self._members[fittest_unique(self._members, self._scores, count)])
         orders = self.rng.permuted(np.tile(np.arange(len(fittest)), (settings.epochs, 1)), axis=1)
-        sgd = interface.Optimiser(float(settings.learning_rate), adam=False)
+        sgd = interface.UpdateRule(float(settings.learning_rate), adam=False)
         decay = 2 * settings.weight_decay  # the slope of weight_decay * sum(W^2)
         self.denoiser.train(
             fittest, fittest, orders, self._corruption, sgd, decay, draw_key(self.rng)
@@ -103,7 +103,7 @@ class Daga(Optimiser):
 
     def warm_up(self) -> None:
         rng = np.random.default_rng(0)
-        pair, scores, sgd = self.space.random(2, rng), np.zeros(2), interface.Optimiser(0.0, False)
+        pair, scores, sgd = self.space.random(2, rng), np.zeros(2), interface.UpdateRule(0.0, False)
         no_epochs, rows = np.empty((0, 2), np.int64), self._unit(pair)
         self.denoiser.train(rows, rows, no_epochs, self._corruption, sgd, 0, draw_key(rng))
         if self._settings.window:

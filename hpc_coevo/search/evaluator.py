@@ -16,7 +16,7 @@ _HOPELESS = 50  # failures, with no success before them, that end a run
 _KEPT_FAILURES = 100
 
 
-class Judge(Protocol):
+class EvaluationBackend(Protocol):
     """Evaluates a user's function, which may be slow, parallel and unreliable."""
 
     def judge(
@@ -32,7 +32,11 @@ class Judge(Protocol):
 
 class Evaluator:
     def __init__(
-        self, problem: Problem, target: float | None, search: Search, judge: Judge | None = None
+        self,
+        problem: Problem,
+        target: float | None,
+        search: Search,
+        judge: EvaluationBackend | None = None,
     ) -> None:
         self.problem, self.judge, self._search = problem, judge, search
         self.target = problem.optimum if target is None else target

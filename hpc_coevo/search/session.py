@@ -14,7 +14,7 @@ from hpc_coevo.problems.catalogue import build_problem
 from hpc_coevo.problems.user import UsersProblem
 from hpc_coevo.randomness import Seeds
 from hpc_coevo.search.daga import Daga
-from hpc_coevo.search.evaluator import Evaluator, Judge
+from hpc_coevo.search.evaluator import EvaluationBackend, Evaluator
 from hpc_coevo.search.methods import make_optimiser
 
 _STEP_SECONDS = 0.05
@@ -32,7 +32,7 @@ class SearchSession:
         settings: Settings,
         seeds: Seeds,
         denoiser: Array | None,
-        judge_for: Callable[[UsersProblem, int], Judge],
+        judge_for: Callable[[UsersProblem, int], EvaluationBackend],
     ) -> None:
         self._settings, self._seeds = settings, seeds
         self._search = settings.table("search", Search)

@@ -46,7 +46,7 @@ class Checkpoints:
                 self._write(part, position)
 
         if self._algorithm.lockstep:
-            self._world.together(write)  # nothing old may go until every rank has saved
+            self._world.on_all_ranks(write)  # nothing old may go until every rank has saved
         else:
             write()
         for part, position in new.items():
@@ -91,7 +91,7 @@ class Checkpoints:
 
     def _newest_common(self, listing: dict[int, list[int]]) -> dict[int, tuple[int, State]]:
         for position in sorted(set.intersection(*map(set, listing.values())), reverse=True):
-            states = self._world.together(functools.partial(self._read_all, position))
+            states = self._world.on_all_ranks(functools.partial(self._read_all, position))
             whole = {part: (position, state) for part, state in states.items() if state}
             if all(self._world.gather_all(len(whole) == len(states))):
                 return whole
@@ -103,7 +103,7 @@ class Checkpoints:
             if len(set().union(*listing.values())) > 1:
                 raise self._hopeless("some checkpoint files are missing")
 
-        self._world.together(refuse_restart)
+        self._world.on_all_ranks(refuse_restart)
         return {}
 
     def _newest_each(self, listing: dict[int, list[int]]) -> dict[int, tuple[int, State]]:
@@ -123,7 +123,7 @@ class Checkpoints:
         if self._algorithm.lockstep:
             found = self._newest_common(listing)
         else:
-            found = self._world.together(lambda: self._newest_each(listing))
+            found = self._world.on_all_ranks(lambda: self._newest_each(listing))
         for paths in self._world.gather(self._damaged):
             for path in paths:
                 warn(f"{path} is damaged; resuming from the state before it")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpc_coevo.nets.denoiser import Denoiser, corruption
-from hpc_coevo.nets.interface import Optimiser
+from hpc_coevo.nets.interface import UpdateRule
 
 CLEAN, KEY = corruption("flip", 0), np.uint64(7)
 
@@ -43,7 +43,7 @@ def test_training_matches_autograd_with_tied_weights(size, hidden, batch_size, a
             len(rows)
         ).backward()
         optimiser.step()
-    denoiser.train(inputs, targets, orders, CLEAN, Optimiser(0.02, adam), 0.1, KEY)
+    denoiser.train(inputs, targets, orders, CLEAN, UpdateRule(0.02, adam), 0.1, KEY)
     expected = forward(inputs).sigmoid().detach()
     np.testing.assert_allclose(denoiser.denoise(inputs, CLEAN, KEY, False), expected, atol=1e-4)
 

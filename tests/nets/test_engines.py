@@ -11,7 +11,7 @@ from torch import nn
 
 from hpc_coevo.config.autoencoders import BuiltInModel, Training
 from hpc_coevo.nets.engines import build_engine
-from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, Objective, Optimiser, Partners
+from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, Objective, Partners, UpdateRule
 
 KEY = np.uint64(2**63 + 5)
 OBJECTIVES = {
@@ -71,7 +71,7 @@ def test_losses_and_gradients_match(kind, width, hidden, latent, activation, row
     losses = [engine.pair_losses(*networks, order, objective, KEY) for engine in engines]
     np.testing.assert_allclose(*losses, rtol=2e-5)
     # One step of SGD on all rows moves the weights by the gradient, times the rate.
-    epoch = Epoch(order, rows, objective, Optimiser(1024.0, adam=False), KEY)
+    epoch = Epoch(order, rows, objective, UpdateRule(1024.0, adam=False), KEY)
     assert_close(*(changes(engine, networks, ROLES, epoch) for engine in engines), 2e-5)
     codes = [engine.encode(networks[0][0], order) for engine in engines]
     np.testing.assert_allclose(*codes, atol=1e-5)
@@ -85,7 +85,7 @@ def test_losses_and_gradients_match(kind, width, hidden, latent, activation, row
 def test_updates_match_over_epochs_with_a_short_last_batch(kind, adam, learning, batch_size):
     _, engines, networks = setting(kind, hidden=(17, 9))
     order = np.random.default_rng(0).permutation(53)
-    epoch = Epoch(order, batch_size, OBJECTIVES[kind], Optimiser(2e-3, adam), KEY)
+    epoch = Epoch(order, batch_size, OBJECTIVES[kind], UpdateRule(2e-3, adam), KEY)
     assert_close(*(changes(engine, networks, learning, epoch, 2) for engine in engines), 2e-3)
 
 
@@ -112,7 +112,7 @@ def test_both_engines_match_torch_optim(adam):
         optimiser.step()
     expected = nn.utils.parameters_to_vector(parameters).detach().numpy() - before
     epoch = Epoch(
-        np.arange(53), 10, Objective(cross_entropy=1.0, kl=1.0), Optimiser(0.01, adam), KEY
+        np.arange(53), 10, Objective(cross_entropy=1.0, kl=1.0), UpdateRule(0.01, adam), KEY
     )
     for engine in engines:
         assert_close(changes(engine, networks, ROLES, epoch), expected, 1e-4)
@@ -128,7 +128,7 @@ def test_a_diverged_network_spoils_only_its_own_losses(kind):
         losses = engine.pair_losses(*spoilt, rows, OBJECTIVES[kind], KEY)
         assert np.isnan([losses[0], losses[:, 0]]).all()
         assert (losses[1:, 1:] == clean[1:, 1:]).all()
-        epoch = Epoch(rows, 30, OBJECTIVES[kind], Optimiser(0.01), KEY)
+        epoch = Epoch(rows, 30, OBJECTIVES[kind], UpdateRule(0.01), KEY)
         before = changes(engine, networks, ROLES, epoch)
         changes(engine, spoilt, ROLES, epoch)
         assert (changes(engine, networks, ROLES, epoch) == before).all()
@@ -136,13 +136,15 @@ def test_a_diverged_network_spoils_only_its_own_losses(kind):
 
 def test_training_leaves_the_callers_arithmetic_alone():
     _, (engine, _), networks = setting()
-    changes(engine, networks, ROLES, Epoch(np.arange(9), 2, OBJECTIVES["vae"], Optimiser(0.1), KEY))
+    changes(
+        engine, networks, ROLES, Epoch(np.arange(9), 2, OBJECTIVES["vae"], UpdateRule(0.1), KEY)
+    )
     assert np.float32(1e-38) / np.float32(4) > 0
 
 
 def test_centring_steps_in_the_shifted_coordinates():
     data, (engine, _), networks = setting("ae")
-    epoch = Epoch(np.arange(53), 53, Objective(mse=1.0), Optimiser(1.0, adam=False), KEY)
+    epoch = Epoch(np.arange(53), 53, Objective(mse=1.0), UpdateRule(1.0, adam=False), KEY)
     centre, first = data.mean(axis=0), engine.model.encoder.layers
     weight, bias = first(changes(engine, networks, ["encoder"], epoch))[0]
     expected = weight - np.outer(bias, centre)

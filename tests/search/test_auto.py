@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 import hpc_coevo
 from hpc_coevo.problems.knapsack import random_knapsack
 from hpc_coevo.search.auto import memory
+from hpc_coevo.search.auto.linear_surrogate import LinearSurrogate
 from hpc_coevo.search.auto.linkage import clusters
-from hpc_coevo.search.auto.plane import Plane
 
 
 def asked(evaluations, **settings):
@@ -70,7 +70,7 @@ def test_one_configuration_solves_different_problems(tmp_path, problem, most):
 
 
 def fitted(signs, scores):
-    plane = Plane(signs.shape[1])
+    plane = LinearSurrogate(signs.shape[1])
     plane.add(signs, scores)
     if not plane.fit():
         plane.raise_floor(signs, scores)

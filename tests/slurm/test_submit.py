@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import hpc_coevo
-from hpc_coevo.campaign.claims import RunState
+from hpc_coevo.execution.claims import RunState
 from hpc_coevo.store.folder import Folder
 from support import (
     BIN,

@@ -15,7 +15,7 @@ from hpc_coevo.jit.simd import (
     swap_float_mode,
     total,
 )
-from hpc_coevo.nets.interface import Objective, Optimiser
+from hpc_coevo.nets.interface import Objective, UpdateRule
 from hpc_coevo.nets.kernels.layers import CHUNK, Net, backward, entrance, exit_of, forward, learn
 from hpc_coevo.nets.kernels.products import optimiser_step
 from hpc_coevo.nets.kernels.rows import (
@@ -191,7 +191,7 @@ def train(
     centre: Floats,
     batch_size: int,
     objective: Objective,
-    optimiser: Optimiser,
+    update_rule: UpdateRule,
     key: np.uint64,
 ) -> None:
     """One epoch.
@@ -218,12 +218,12 @@ def train(
             loss_deltas(scores, data, chunk, squash, objective, 1 / (end - first))
             backward(decoder, packed, count, scores, encoder_learns)
             if decoder_learns:
-                step = optimiser_step(optimiser, decoder_steps + batch + 1, 0.0)
+                step = optimiser_step(update_rule, decoder_steps + batch + 1, 0.0)
                 learn(decoder, decoder_state, count, scores, step, start == first, stop == end)
             if encoder_learns:
                 _sample_back(encoder, decoder, count, objective.kl / (end - first))
                 backward(encoder, encoder_state[0], count, head_deltas, False)
-                step = optimiser_step(optimiser, encoder_steps + batch + 1, 0.0)
+                step = optimiser_step(update_rule, encoder_steps + batch + 1, 0.0)
                 learn(encoder, encoder_state, count, head_deltas, step, start == first, stop == end)
     swap_float_mode(mode)
 

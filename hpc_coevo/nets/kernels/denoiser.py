@@ -16,7 +16,7 @@ from hpc_coevo.jit.simd import (
     swap_float_mode,
     uniform,
 )
-from hpc_coevo.nets.interface import Objective, Optimiser
+from hpc_coevo.nets.interface import Objective, UpdateRule
 from hpc_coevo.nets.kernels.layers import CHUNK
 from hpc_coevo.nets.kernels.products import descend, multiply, multiply_back, optimiser_step
 from hpc_coevo.nets.kernels.rows import activate, activate_back, gather, loss_deltas
@@ -63,7 +63,7 @@ def train(
     orders: Indices,
     batch_size: int,
     corruption: Corruption,
-    optimiser: Optimiser,
+    update_rule: UpdateRule,
     decay: float,
     steps: int,
     key: np.uint64,
@@ -85,7 +85,7 @@ def train(
             for row in range(count):
                 deltas[row, size] = 0
             # Stacked like this, one product sums the gradients of both uses of the weights.
-            step = optimiser_step(optimiser, steps, decay)
+            step = optimiser_step(update_rule, steps, decay)
             descend(net.visible, net.hidden, 2 * count, weights, step, False)
             descend(net.ones, deltas, count, bias, step, False)
     swap_float_mode(mode)

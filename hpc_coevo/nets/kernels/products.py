@@ -23,14 +23,14 @@ from hpc_coevo.jit.simd import (
     view,
     zero_group,
 )
-from hpc_coevo.nets.interface import Optimiser
+from hpc_coevo.nets.interface import UpdateRule
 
 _NEVER_ZERO = 1e-36  # far below epsilon squared
 _BLOCK = 1024 // STRIP  # panels, of which four rows stay in the first cache
 
 
 class Step(NamedTuple):
-    """One optimiser step, with Adam's bias corrections folded into `rate` and `epsilon`."""
+    """One step of the update rule, with Adam's bias corrections folded into `rate` and `epsilon`."""
 
     adam: bool
     rate: np.float32
@@ -41,21 +41,21 @@ class Step(NamedTuple):
 
 
 @helper
-def optimiser_step(optimiser: Optimiser, number: int, decay: float) -> Step:
+def optimiser_step(update_rule: UpdateRule, number: int, decay: float) -> Step:
     """Step `number`, from 1. Moments are kept without their factors (1 - beta), to save work."""
-    rate, epsilon = optimiser.rate, optimiser.epsilon
-    if optimiser.adam:
-        beta1, beta2 = optimiser.beta1, optimiser.beta2
+    rate, epsilon = update_rule.rate, update_rule.epsilon
+    if update_rule.adam:
+        beta1, beta2 = update_rule.beta1, update_rule.beta2
         second = math.sqrt((1 - beta2) / (1 - beta2 ** float(number))) / 2
         rate *= (1 - beta1) / (1 - beta1 ** float(number)) / second
         epsilon /= second
     return Step(
-        optimiser.adam,
+        update_rule.adam,
         np.float32(rate),
-        np.float32(optimiser.beta1),
-        np.float32(optimiser.beta2),
+        np.float32(update_rule.beta1),
+        np.float32(update_rule.beta2),
         np.float32(epsilon),
-        np.float32(1 - optimiser.rate * decay),
+        np.float32(1 - update_rule.rate * decay),
     )
 
 

@@ -12,9 +12,9 @@ from hpc_coevo.errors import require_memory
 from hpc_coevo.problems.problem import Space
 from hpc_coevo.search.auto.coordinates import Coordinates
 from hpc_coevo.search.auto.memory import Memory
-from hpc_coevo.search.auto.mixing import Mixing
-from hpc_coevo.search.auto.modelling import LONGEST_MODELLED, Modelling
+from hpc_coevo.search.auto.p3 import P3Search
 from hpc_coevo.search.auto.sampling import Sampling
+from hpc_coevo.search.auto.surrogate_search import LONGEST_MODELLED, SurrogateSearch
 from hpc_coevo.search.optimiser import Optimiser
 from hpc_coevo.search.strategies import CmaEs
 
@@ -33,9 +33,9 @@ class DagaAuto(Optimiser):
         if space.bounds is None:
             require_memory(space.size * (40_000 + 400 * width), "daga-auto")
             shared = scored, self._memory, width
-            self.searches = [Mixing(*shared, first), Sampling(*shared, second)]
+            self.searches = [P3Search(*shared, first), Sampling(*shared, second)]
             if space.size <= LONGEST_MODELLED and not noisy:
-                self.searches.append(Modelling(*shared, third))
+                self.searches.append(SurrogateSearch(*shared, third))
         else:
             self.searches = [Coordinates(scored, width, first), CmaEs(scored, Es(), second, width)]
         self._turn = 0
@@ -55,7 +55,7 @@ class DagaAuto(Optimiser):
 
     def _leader(self) -> Optimiser:
         first, early = self.searches[0], self._clocks[0] < _FIRST_CLIMB * self.space.size
-        if early and isinstance(first, Mixing) and not first.climbs:  # half a climb shows little
+        if early and isinstance(first, P3Search) and not first.climbs:  # half a climb shows little
             return first
         return max(self.searches, key=attrgetter("best_fitness"))
 

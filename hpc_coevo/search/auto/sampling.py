@@ -6,16 +6,16 @@ import numpy as np
 
 from hpc_coevo.arrays import Array, Bits, Doubles
 from hpc_coevo.nets import interface
-from hpc_coevo.nets.critic import Critic, signs
 from hpc_coevo.nets.denoiser import Denoiser, corruption
 from hpc_coevo.problems.problem import Space
 from hpc_coevo.randomness import draw_key
+from hpc_coevo.search.auto.critic import Critic, signs
 from hpc_coevo.search.auto.memory import Memory
 from hpc_coevo.search.operators import restricted_tournament, tournaments
 from hpc_coevo.search.optimiser import Optimiser, full_batch
 
 _BATCH = _HIDDEN = 32
-_ADAM, _DECAY, _STEPS = interface.Optimiser(0.02, True, 0.9, 0.99), 0.5, 2
+_ADAM, _DECAY, _STEPS = interface.UpdateRule(0.02, True, 0.9, 0.99), 0.5, 2
 _MASKING = corruption("mask", 0.55)
 _FLIPS = 0.75  # that a sample has at least, on average
 _CANDIDATES = 16  # for each string that is evaluated

@@ -1,1 +1,0 @@
-"""From settings to finished runs: the run loop, local workers, Slurm and status."""

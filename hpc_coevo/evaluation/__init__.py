@@ -1,0 +1,1 @@
+"""Evaluating solutions: counting them, and calling the user's fitness here or on workers."""

@@ -1,0 +1,111 @@
+"""Who is working on a run and how far it is, or why it failed.
+
+Claims only save effort. Should two processes still take one run, every file is written
+atomically and the first result stands.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+
+from hpc_coevo.errors import UserError
+from hpc_coevo.parallel.slurm_queue import Queue, own_job
+from hpc_coevo.store.atomic import publish, publish_json, read_json
+from hpc_coevo.store.folder import Folder
+
+_LONGEST_BEAT, _SILENCE = 10.0, 120.0  # seconds
+
+
+def _birth(pid: int) -> float | None:
+    """With the pid it identifies a live process, even after the pid is reused."""
+    try:
+        process = psutil.Process(pid)
+        age = process.create_time() - psutil.boot_time()
+        return None if process.status() == psutil.STATUS_ZOMBIE else round(age, 1)
+    except psutil.Error:
+        return None
+
+
+def is_alive(claim: dict[str, Any] | None, queue: Queue) -> bool:
+    if not claim or claim["stopped"]:
+        return False
+    if claim["host"] == socket.gethostname():
+        return bool(_birth(claim["pid"]) == claim["birth"])
+    job = claim["job"]
+    if job and (job == own_job() or (queue.available and not queue.running(job))):
+        return False
+    return bool(time.time() - claim["updated"] < _SILENCE)
+
+
+class RunState:
+    def __init__(self, folder: Folder, run: str) -> None:
+        self._claim = folder.state(f"{run}.claim")
+        self._failure = folder.state(f"{run}.failure")
+        self.log = folder.state(f"{run}.log")
+        self.progress, self.stopped = "starting", False
+
+    def claim(self) -> dict[str, Any] | None:
+        return read_json(self._claim)  # type: ignore[no-any-return]
+
+    def failure(self) -> str | None:
+        return read_json(self._failure)  # type: ignore[no-any-return]
+
+    def _write_claim(self, overwrite: bool = True) -> bool:
+        claim = {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "birth": _birth(os.getpid()),
+            "job": own_job(),
+            "updated": time.time(),
+            "progress": self.progress,
+            "stopped": self.stopped,
+        }
+        return publish_json(self._claim, claim, overwrite=overwrite)
+
+    def acquire(self) -> str | None:
+        """Take the run, or say who has it."""
+        if not self._write_claim(overwrite=False):
+            if (claim := self.claim()) and is_alive(claim, Queue()):
+                return f"already running as process {claim['pid']} on {claim['host']}"
+            self._write_claim()
+        self._failure.unlink(missing_ok=True)
+        return None
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep the claim fresh, however long a step takes; then let it go."""
+        over = threading.Event()
+
+        def beat() -> None:
+            pause = 0.5
+            while not over.wait(pause):
+                pause = min(1.5 * pause, _LONGEST_BEAT)
+                with contextlib.suppress(UserError):
+                    self._write_claim()
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+            self.stopped = True
+            with contextlib.suppress(UserError):
+                self._write_claim()
+
+    def fail(self, error: str, details: str) -> None:
+        """Record the run's first error, if the disk allows."""
+        with contextlib.suppress(UserError):
+            if publish_json(self._failure, error, overwrite=False):
+                publish(self.log, details.encode(errors="replace"), durable=False)
+
+    def clear(self) -> None:
+        for path in self._claim, self._failure, self.log:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,72 @@
+"""The one run loop: steps, checkpoints and stopping, for every algorithm."""
+
+import time
+from collections.abc import Callable
+
+from hpc_coevo.algorithm import Algorithm, Progress
+from hpc_coevo.config.settings import Job
+from hpc_coevo.parallel.signals import StopRequest
+from hpc_coevo.parallel.world import Ballot, World
+from hpc_coevo.store.checkpoints import Checkpoints
+
+_SHOW_EVERY, _SLOW_STEP = 0.1, 1.0  # seconds
+_CHECKPOINT_SHARE = 0.01  # of the time at most, unless the user has set the interval
+
+
+def drive(
+    algorithm: Algorithm,
+    checkpoints: Checkpoints,
+    world: World,
+    job: Job,
+    stop: StopRequest,
+    show: Callable[[Progress], None],
+) -> bool:
+    """Step until every rank has finished (True), or has saved its state after a signal (False).
+
+    Ranks decide by nonblocking votes, and all see the same sequence of results. A vote is
+    normally counted a step after it was cast, so that it costs no waiting. In an async ring it
+    is counted whenever it completes, and each rank saves by its own clock.
+    """
+    lockstep = algorithm.lockstep
+    shown = time.monotonic()
+    next_save = shown + job.checkpoint_seconds
+    slow = False
+    ballot: Ballot | None = None
+
+    def save() -> None:
+        nonlocal next_save
+        began = time.monotonic()
+        checkpoints.save()
+        ended = time.monotonic()
+        chosen = "checkpoint_seconds" in job.model_fields_set
+        affordable = 0 if chosen else (ended - began) / _CHECKPOINT_SHARE
+        next_save = ended + max(job.checkpoint_seconds, affordable)
+
+    def vote() -> Ballot:
+        return world.vote(bool(stop), time.monotonic() >= next_save, not algorithm.finished, slow)
+
+    while True:
+        working = not algorithm.finished and (lockstep or not stop)
+        if working:
+            began = time.monotonic()
+            algorithm.step()
+            now = time.monotonic()
+            slow = now - began > _SLOW_STEP
+            if now - shown > _SHOW_EVERY:
+                show(algorithm.progress())
+                shown = now
+        waiting = algorithm.finished and world.size > 1  # perhaps for hours
+        if not lockstep and (stop or waiting or time.monotonic() >= next_save):
+            save()
+        ballot = ballot or vote()
+        result = ballot.poll() if working and not lockstep else ballot.wait(algorithm.idle)
+        if result is None:
+            continue
+        stopping, due, busy, any_slow = result
+        if busy and (stopping or (due and lockstep)):
+            save()
+        if stopping or not busy:
+            algorithm.close()
+            show(algorithm.progress())
+            return not busy
+        ballot = None if any_slow or world.size == 1 else vote()

@@ -1,0 +1,1 @@
+"""Finished runs as users get them: `Result`, and exports."""

@@ -1,0 +1,72 @@
+"""Arranging runs into job arrays: one resource shape each, short runs packed together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hpc_coevo.config.experiment import Run
+from hpc_coevo.config.settings import Settings
+from hpc_coevo.config.site import Site
+from hpc_coevo.execution.cost import rough_seconds
+
+_PACK_SECONDS = 600
+
+
+class Shape(NamedTuple):
+    tasks: int
+    cpus_per_task: int
+    gpu: bool
+
+
+@dataclass
+class JobArray:
+    shape: Shape
+    elements: list[list[Run]] = field(default_factory=list)
+    at_once: int = 1
+    after: int | None = None  # the earlier array that it waits for, to respect the cap
+
+
+def _shape(settings: Settings, node_cpus: int) -> Shape:
+    job = settings.job
+    gpu = getattr(settings.tables.get("training"), "device", "") == "cuda"
+    if not settings.users_fitness:
+        return Shape(settings.cells, job.threads, gpu)
+    if job.workers * job.threads <= node_cpus:
+        return Shape(1, job.workers * job.threads, gpu)
+    return Shape(job.workers + 1, job.threads, gpu)
+
+
+def _elements(runs: Sequence[Run], site: Site, node_cpus: int) -> dict[Shape, list[list[Run]]]:
+    by_shape: dict[Shape, list[list[Run]]] = {}
+    filled: dict[Shape, float] = {}
+    room = min(_PACK_SECONDS, 30 * (site.time or math.inf))
+    for run in runs:
+        shape = _shape(run.settings, node_cpus)
+        # A failed rank ends its whole job, so a ring never shares one.
+        share = rough_seconds(run.settings) / room if shape.tasks == 1 else math.inf
+        if site.runs_per_job and shape.tasks == 1:
+            share = 1 / (site.runs_per_job + 0.5)
+        filled[shape] = filled.get(shape, math.inf) + share
+        if filled[shape] > 1:
+            by_shape.setdefault(shape, []).append([])
+            filled[shape] = share
+        by_shape[shape][-1].append(run)
+    return by_shape
+
+
+def arrange(runs: Sequence[Run], site: Site, largest: int, node_cpus: int) -> list[JobArray]:
+    arrays = [
+        JobArray(shape, elements[start : start + largest])
+        for shape, elements in _elements(runs, site, node_cpus).items()
+        for start in range(0, len(elements), largest)
+    ]
+    # Slurm caps each array on its own, so the site's cap is shared out among them.
+    for number in range(site.max_running, len(arrays)):
+        arrays[number].after = number - site.max_running
+    spare = site.max_running - len(arrays)
+    while spare > 0 and (growing := [a for a in arrays if a.at_once < len(a.elements)][:spare]):
+        spare -= len(growing)
+        for array in growing:
+            array.at_once += 1
+    return arrays
