@@ -12,18 +12,23 @@ from pydantic import PlainSerializer, PlainValidator, SerializationInfo, Validat
 
 from hpc_coevo.errors import UserError
 from hpc_coevo.identity import snapshots
-
-_CONTAINER = re.compile(r"(.*\.(?:h5|hdf5|hdf|npz)):(.+)", re.IGNORECASE | re.DOTALL)
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+from hpc_coevo.identity.containers import linked_files, split_member
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+def _file_digest(path: Path, member: str) -> str:
+    """The file's SHA-256 or, if it takes values from other files, a digest of them all."""
+    digests = []
+    for part in path, *linked_files(path, member):
+        with part.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def _stamp(path: Path, member: str) -> tuple[tuple[int, int], ...]:
+    statuses = [part.stat() for part in (path, *linked_files(path, member))]
+    return tuple((status.st_size, status.st_mtime_ns) for status in statuses)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Input:
     digest: str
     path: Path | None = None
     member: str = ""  # what follows the colon
-    stamp: tuple[int, int] | None = None
+    stamp: tuple[tuple[int, int], ...] | None = None
     sources: snapshots.Sources | None = field(default=None, compare=False)
     value: Any = field(default=None, compare=False)
 
@@ -46,11 +51,15 @@ class Input:
         """The file, provided that it still holds what the run's id was derived from."""
         assert self.path is not None
         try:
-            if _stamp(self.path) == self.stamp or _file_digest(self.path) == self.digest:
+            untouched = _stamp(self.path, self.member) == self.stamp
+            if untouched or _file_digest(self.path, self.member) == self.digest:
                 return self.path
         except OSError as error:
             raise UserError(f"cannot read {self.path}: {error.strerror}") from None
-        raise UserError(f"{self.path} has changed since this run was planned; plan it again")
+        linked = ", or a file that it links to," if len(self.stamp or ()) > 1 else ""
+        raise UserError(
+            f"{self.path}{linked} has changed since this run was planned; plan it again"
+        )
 
     def load_object(self) -> Any:
         return self.value if self.sources is None else snapshots.load(self.sources, self.member)
@@ -80,10 +89,9 @@ class Locator:
             return self._object(written)
         text = os.fspath(written)
         if text not in self._known:
-            inside = _CONTAINER.fullmatch(text)
-            name, member = inside.groups() if inside else (text, "")
+            name, member = split_member(text, lambda name: self.find(text, name).is_file())
             path = self._existing(text, name)
-            stamp, digest = self.share(lambda: (_stamp(path), _file_digest(path)))
+            stamp, digest = self.share(lambda: (_stamp(path, member), _file_digest(path, member)))
             self._known[text] = Input(text, digest, path, member, stamp)
         return self._known[text]
 
