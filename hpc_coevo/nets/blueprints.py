@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import Any
 
+from hpc_coevo.arrays import ceil_div
 from hpc_coevo.config.autoencoders import BuiltInModel
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.dense import DenseAutoencoder, Stack
@@ -17,15 +18,19 @@ TORCH_NAMES = {
     "sigmoid": "Sigmoid",
     "tanh": "Tanh",
 }
+_MOST_COLOURS = 4  # red, green, blue and alpha
+_HALVING = (3, 2, 1)  # the kernel size, stride and padding that halve an image
 
 
 def dense_model(model: BuiltInModel, shape: tuple[int, ...]) -> DenseAutoencoder:
+    """The built-in dense networks for rows of that shape."""
     return DenseAutoencoder.mirrored(
         math.prod(shape), model.hidden, model.latent, model.activation, model.kind == "vae"
     )
 
 
-def _dense(stack: Stack) -> list[Layer]:
+def dense_layers(stack: Stack) -> list[Layer]:
+    """The blueprint of a stack."""
     layers: list[Layer] = []
     for widths, activation in zip(pairwise(stack.widths), stack.activations, strict=True):
         layers.append(("Linear", widths))
@@ -36,7 +41,8 @@ def _dense(stack: Stack) -> list[Layer]:
 
 def _convolutional(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, list[Layer]]:
     """3x3 convolutions that each halve the image, and their mirror."""
-    if len(shape) not in (2, 3) or (len(shape) == 3 and shape[2] <= 4 < shape[0]):
+    channels_come_last = len(shape) == 3 and shape[2] <= _MOST_COLOURS < shape[0]
+    if len(shape) not in (2, 3) or channels_come_last:
         raise UserError(
             "the convolutional model needs rows of shape (height, width) or (channels, height, "
             f"width), not {shape}; data.shape gives flat rows a shape"
@@ -46,22 +52,25 @@ def _convolutional(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, li
     encoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, (channels, height, width)))]
     decoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, shape)), ("Sigmoid", ())]
     for inputs, outputs in pairwise([channels, *model.hidden]):
-        encoder += [("Conv2d", (inputs, outputs, 3, 2, 1)), activation]
-        lost = 1 - height % 2, 1 - width % 2
-        decoder[:0] = [activation, ("ConvTranspose2d", (outputs, inputs, 3, 2, 1, lost))]
-        channels, height, width = outputs, (height + 1) // 2, (width + 1) // 2
+        encoder += [("Conv2d", (inputs, outputs, *_HALVING)), activation]
+        # Doubling gives an odd side, so an even one needs a row or column more.
+        output_padding = 1 - height % 2, 1 - width % 2
+        doubling = "ConvTranspose2d", (outputs, inputs, *_HALVING, output_padding)
+        decoder = [activation, doubling, *decoder]
+        channels, height, width = outputs, ceil_div(height, 2), ceil_div(width, 2)
     features = channels * height * width
     head = model.latent * (2 if model.kind == "vae" else 1)
     encoder += [("Flatten", ()), ("Linear", (features, head))]
-    decoder[:0] = [
+    decoder = [
         ("Linear", (model.latent, features)),
         ("Unflatten", (1, (channels, height, width))),
+        *decoder,
     ]
     return {"encoder": encoder, "decoder": decoder}
 
 
 def blueprint(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, list[Layer]]:
-    """Dense networks take and give flat rows; convolutional ones, rows of that shape."""
+    """Each role's layers. Dense ones take flat rows; convolutional ones, rows of that shape."""
     if model.architecture == "convolutional":
         return _convolutional(model, shape)
-    return {role: _dense(dense_model(model, shape).stack(role)) for role in ROLES}
+    return {role: dense_layers(dense_model(model, shape).stack(role)) for role in ROLES}

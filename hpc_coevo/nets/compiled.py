@@ -7,19 +7,20 @@ import numpy as np
 
 from hpc_coevo.arrays import Doubles, Floats, Indices
 from hpc_coevo.nets.dense import DenseAutoencoder, Stack
-from hpc_coevo.nets.interface import Epoch, Learner, Objective, Partners, Role
+from hpc_coevo.nets.interface import NO_KEY, Epoch, Learner, Objective, Partners, Role
 from hpc_coevo.nets.kernels import autoencoder as kernels
 from hpc_coevo.nets.packing import PackedStack
 
 
-class _Side(PackedStack):
-    """Adds the state of the one network that is learning: weights, moments and gradient."""
+class _TrainableStack(PackedStack):
+    """Adds the state of the one network that is learning, in the rows that `learn` expects."""
 
     def __init__(self, stack: Stack) -> None:
         super().__init__(stack)
         self.state = self.zeros(4)
 
     def begin(self, learner: Learner) -> int:
+        """Pack the learner, and return the number of steps that it has taken."""
         self.state.fill(0)  # a diverged network may have left NaN in the padding
         self.pack(learner.weights, self.state[0])
         if learner.moments is None:
@@ -29,6 +30,7 @@ class _Side(PackedStack):
         return learner.moments.steps
 
     def end(self, learner: Learner, steps: int) -> None:
+        """Unpack into the learner, which has taken `steps` more."""
         self.unpack(self.state[0], learner.weights)
         if learner.moments is not None:
             learner.moments.steps += steps
@@ -37,7 +39,12 @@ class _Side(PackedStack):
 
 
 class CompiledEngine:
-    """See `Engine`."""
+    """See `Engine`.
+
+    Args:
+        data: the rows, shaped (rows, columns).
+        initial: draws new networks, if the user's modules are to do that.
+    """
 
     name = "compiled"
 
@@ -50,8 +57,9 @@ class CompiledEngine:
         self.model, self._data, self._initial = model, data, initial
         self.sigmoid_output = model.decoder.activations[-1] == "sigmoid"
         # The losses apply the last sigmoid themselves, which is both faster and stabler.
-        scores = replace(model.decoder, activations=(*model.decoder.activations[:-1], "identity"))
-        self._encoder, self._decoder = _Side(model.encoder), _Side(scores)
+        activations = (*model.decoder.activations[:-1], "identity")
+        self._encoder = _TrainableStack(model.encoder)
+        self._decoder = _TrainableStack(replace(model.decoder, activations=activations))
 
     def size(self, role: Role) -> int:
         return self.model.stack(role).size
@@ -92,13 +100,14 @@ class CompiledEngine:
             epoch.update_rule,
             epoch.key,
         )
-        for side, network in (self._encoder, encoder), (self._decoder, decoder):
-            if isinstance(network, Learner):
-                side.end(network, epoch.batches)
+        if isinstance(decoder, Learner):
+            self._decoder.end(decoder, epoch.batches)
         if isinstance(encoder, Learner):
+            self._encoder.end(encoder, epoch.batches)
             self._shift_bias(encoder, -centre)
 
     def _shift_bias(self, encoder: Learner, centre: Floats) -> None:
+        """Make the encoder give the same codes for inputs that have `centre` taken off."""
         if len(centre):
             weight, bias = self.model.encoder.layers(encoder.weights)[0]
             with np.errstate(all="ignore"):
@@ -120,8 +129,9 @@ class CompiledEngine:
         codes: Floats,
         places: Indices,
     ) -> None:
-        nets = self._encoder.net, self._encoder.packed([encoder])[0], self._decoder.net
-        kernels.encode(*nets, self._data, rows, objective, key, codes, places)
+        (packed,) = self._encoder.packed([encoder])
+        net, decoder_net = self._encoder.net, self._decoder.net
+        kernels.encode(net, packed, decoder_net, self._data, rows, objective, key, codes, places)
 
     def pair_losses(
         self,
@@ -148,7 +158,7 @@ class CompiledEngine:
 
     def encode(self, encoder: Floats, rows: Indices) -> Floats:
         codes = np.empty((len(rows), self.model.latent), np.float32)
-        self._encode(encoder, rows, Objective(), np.uint64(0), codes, np.arange(len(rows)))
+        self._encode(encoder, rows, Objective(), NO_KEY, codes, np.arange(len(rows)))
         return codes
 
     def decode(self, decoder: Floats, codes: Floats) -> Floats:

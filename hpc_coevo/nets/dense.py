@@ -9,7 +9,7 @@ from hpc_coevo.arrays import Floats
 from hpc_coevo.nets.interface import Role
 
 ACTIVATIONS = ("identity", "relu", "leaky-relu", "elu", "sigmoid", "tanh")
-LEAKY_SLOPE = 0.01
+LEAKY_SLOPE = 0.01  # torch's default
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,12 @@ class Stack:
     The flat buffer holds, layer by layer, the weight (outputs by inputs) and then the bias.
     """
 
-    widths: tuple[int, ...]
-    activations: tuple[str, ...]
+    widths: tuple[int, ...]  # of the input, and then of each layer's output
+    activations: tuple[str, ...]  # one for each layer
 
     @property
     def size(self) -> int:
+        """The length of the flat buffer."""
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
 
     def layers(self, flat: Floats) -> list[tuple[Floats, Floats]]:
@@ -55,6 +56,7 @@ class DenseAutoencoder:
     def mirrored(
         cls, inputs: int, hidden: list[int], latent: int, activation: str, variational: bool
     ) -> "DenseAutoencoder":
+        """An encoder with those hidden widths, and a decoder with the same in reverse."""
         inner = (activation,) * len(hidden)
         head = 2 * latent if variational else latent
         return cls(
@@ -64,7 +66,9 @@ class DenseAutoencoder:
 
     @property
     def latent(self) -> int:
+        """The length of a code."""
         return self.decoder.widths[0]
 
     def stack(self, role: Role) -> Stack:
+        """The encoder or the decoder."""
         return self.encoder if role == "encoder" else self.decoder

@@ -12,11 +12,55 @@ from hpc_coevo.nets.blueprints import blueprint, dense_model
 from hpc_coevo.nets.compiled import CompiledEngine
 from hpc_coevo.nets.dense import DenseAutoencoder
 from hpc_coevo.nets.interface import ROLES, Engine
+from hpc_coevo.randomness import seeded_global_generators
 
 if TYPE_CHECKING:
     from hpc_coevo.nets.autograd import AutogradEngine
 
-_COPIES = 16  # of a network that a cell and its engine hold, roughly
+_BYTES_PER_WEIGHT = 4 * 16  # a cell and its engine hold roughly 16 float32 copies of a network
+_CANNOT_COMPILE = (
+    'training.engine = "compiled" needs plain dense networks on the CPU, without hooks, '
+    "frozen layers or state"
+)
+
+
+def build_engine(
+    model: Model,
+    training: Training,
+    data: Floats,
+    shape: tuple[int, ...],
+    node_rank: int = 0,
+    will_train: bool = True,
+) -> tuple[Engine, str]:
+    """The fastest engine that the model and the settings allow.
+
+    Args:
+        data: the rows, shaped (rows, columns).
+        shape: of one row, as the user's data has it.
+        node_rank: this process's place on its node, which picks its GPU.
+        will_train: whether to refuse networks that could not be exported as they were scored.
+
+    Returns:
+        The engine and, for the user's own networks, each role's `Layout` as JSON, or else "".
+    """
+    may_compile = training.engine != "autograd" and training.device == "cpu"
+    if isinstance(model, BuiltInModel) and model.architecture == "dense":
+        dense = dense_model(model, shape)
+        size = dense.encoder.size + dense.decoder.size
+        require_memory(_BYTES_PER_WEIGHT * size, "the networks")
+        if may_compile:
+            return CompiledEngine(dense, data), ""
+    device = _device(training.device, node_rank)
+    if isinstance(model, BuiltInModel):
+        engine, layout = _built_in_engine(model, data, shape, device), ""
+    else:
+        assert isinstance(model, UserModel)
+        engine, layout = _users_engine(model, data, shape, device, will_train)
+        if may_compile and (traced := _as_dense(engine, model.kind == "vae")):
+            return CompiledEngine(traced, data, engine.initial), layout
+    if training.engine == "compiled":
+        raise UserError(_CANNOT_COMPILE)
+    return engine, layout
 
 
 def _device(name: str, node_rank: int) -> str:
@@ -31,52 +75,55 @@ def _device(name: str, node_rank: int) -> str:
     return f"cuda:{torch.cuda.current_device()}"
 
 
-def _autograd(model: Model, data: Floats, shape: tuple[int, ...], device: str) -> "AutogradEngine":
+def _built_in_engine(
+    model: BuiltInModel, data: Floats, shape: tuple[int, ...], device: str
+) -> "AutogradEngine":
     from hpc_coevo.nets.autograd import AutogradEngine
-    from hpc_coevo.nets.modules import Factory, sequential, users_factory
+    from hpc_coevo.nets.factories import sequential
 
-    factories: list[Factory]
-    if isinstance(model, UserModel):
-        factories = [users_factory(c.load_object(), c.text) for c in (model.encoder, model.decoder)]
-    else:
-        assert isinstance(model, BuiltInModel)
-        factories = [
-            functools.partial(sequential, part) for part in blueprint(model, shape).values()
-        ]
-        shape = shape if model.architecture == "convolutional" else (math.prod(shape),)
-    by_role = dict(zip(ROLES, factories, strict=True))
-    return AutogradEngine(by_role, data, shape, model.kind == "vae", device)
+    layers = blueprint(model, shape)
+    factories = {role: functools.partial(sequential, layers[role]) for role in ROLES}
+    if model.architecture == "dense":
+        shape = (math.prod(shape),)
+    return AutogradEngine(factories, data, shape, model.kind == "vae", device)
 
 
-def _as_dense(engine: "AutogradEngine", width: int, variational: bool) -> DenseAutoencoder | None:
-    from hpc_coevo.nets.tracing import dense_stack
+def _users_engine(
+    model: UserModel, data: Floats, shape: tuple[int, ...], device: str, will_train: bool
+) -> tuple["AutogradEngine", str]:
+    from torch import nn
 
-    encoder = dense_stack(engine.examples["encoder"], width)
-    if encoder is None or engine.code_shape != (encoder.widths[-1] // (1 + variational),):
-        return None
-    decoder = dense_stack(engine.examples["decoder"], engine.code_shape[0])
-    if decoder is None or decoder.widths[-1] != width:
-        return None
-    ends_plainly = decoder.activations[-1] in ("identity", "sigmoid")
-    return DenseAutoencoder(encoder, decoder) if ends_plainly else None
-
-
-def build_engine(
-    model: Model, training: Training, data: Floats, shape: tuple[int, ...], node_rank: int = 0
-) -> tuple[Engine, str]:
-    """The engine and, for the user's modules, JSON that maps flat buffers to state dicts."""
-    may_compile = training.engine != "autograd" and training.device == "cpu"
-    if isinstance(model, BuiltInModel) and model.architecture == "dense":
-        dense = dense_model(model, shape)
-        require_memory(4 * _COPIES * (dense.encoder.size + dense.decoder.size), "the networks")
-        if may_compile:
-            return CompiledEngine(dense, data), ""
+    from hpc_coevo.nets.autograd import AutogradEngine
+    from hpc_coevo.nets.exportable import require_constant_attributes, require_exportable
+    from hpc_coevo.nets.factories import users_module
     from hpc_coevo.nets.modules import layout_of
 
-    engine = _autograd(model, data, shape, _device(training.device, node_rank))
-    layout = json.dumps({role: layout_of(engine.examples[role]) for role in ROLES})
-    if may_compile and (stacks := _as_dense(engine, data.shape[1], model.kind == "vae")):
-        return CompiledEngine(stacks, data, engine.initial), layout
-    if training.engine == "compiled":
-        raise UserError('training.engine = "compiled" needs plain dense networks on the CPU')
-    return engine, layout if isinstance(model, UserModel) else ""
+    given = dict(zip(ROLES, (model.encoder, model.decoder), strict=True))
+    with seeded_global_generators(0):  # importing the user's file may draw numbers
+        sources = {role: given[role].load_object() for role in ROLES}
+    factories = {
+        role: functools.partial(users_module, sources[role], given[role].text) for role in ROLES
+    }
+    engine = AutogradEngine(factories, data, shape, model.kind == "vae", device)
+    if will_train:
+        for role in ROLES:
+            require_exportable(role, factories[role], engine.input_shapes[role])
+            if isinstance(sources[role], nn.Module):
+                require_constant_attributes(role, sources[role])
+    return engine, json.dumps({role: layout_of(engine.examples[role]) for role in ROLES})
+
+
+def _as_dense(engine: "AutogradEngine", variational: bool) -> DenseAutoencoder | None:
+    """The user's networks as dense stacks, if the compiled engine would train them the same."""
+    from hpc_coevo.nets.tracing import dense_stack
+
+    shapes = engine.input_shapes
+    encoder, decoder = (dense_stack(engine.examples[role], shapes[role]) for role in ROLES)
+    if encoder is None or decoder is None:
+        return None
+    latent = encoder.widths[-1] // 2 if variational else encoder.widths[-1]
+    if shapes["decoder"] != (latent,) or decoder.widths[-1] != encoder.widths[0]:
+        return None
+    if decoder.activations[-1] not in ("identity", "sigmoid"):
+        return None
+    return DenseAutoencoder(encoder, decoder)

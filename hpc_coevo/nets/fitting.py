@@ -9,7 +9,18 @@ from torch import Tensor, nn
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import Role
 
-_RESHAPES = ("View", "Reshape", "Squeeze", "Unsqueeze", "UnsafeView", "Permute", "Clone", "Slice")
+# How the names of those steps of a backward pass begin that leave the values as they are.
+_VALUE_KEEPING_STEPS = (
+    "View",
+    "Reshape",
+    "Squeeze",
+    "Unsqueeze",
+    "UnsafeView",
+    "Permute",
+    "Clone",
+    "Slice",
+    "BackwardHookFunction",
+)
 
 
 def split_head(output: Any, variational: bool) -> tuple[Tensor, Tensor | None]:
@@ -30,9 +41,15 @@ def _call(role: Role, module: nn.Module, inputs: Tensor) -> Any:
         raise UserError(f"the {role} cannot take {what} of shape {shape}: {cause}") from None
 
 
+def _has_two_halves(head: Any) -> bool:
+    if isinstance(head, Tensor):
+        return head.ndim > 1 and head.shape[1] % 2 == 0
+    return isinstance(head, tuple | list) and len(head) == 2 and head[0].shape == head[1].shape
+
+
 def _is_sigmoid(output: Tensor) -> bool:
     step: Any = output.grad_fn
-    while step is not None and step.name().startswith(_RESHAPES):
+    while step is not None and step.name().startswith(_VALUE_KEEPING_STEPS):
         step = step.next_functions[0][0]
     return step is not None and bool(step.name().startswith("SigmoidBackward"))
 
@@ -41,11 +58,13 @@ def _is_sigmoid(output: Tensor) -> bool:
 def check_fit(
     modules: Mapping[Role, nn.Module], rows: Tensor, variational: bool
 ) -> tuple[bool, tuple[int, ...]]:
-    """Whether the decoder ends in a sigmoid, and the shape of a row's code."""
+    """Pass a few rows through both modules, and raise a `UserError` where they do not fit.
+
+    Returns:
+        Whether the decoder ends in a sigmoid, and the shape of a row's code.
+    """
     head = _call("encoder", modules["encoder"], rows.clone())
-    pair = isinstance(head, tuple | list) and len(head) == 2 and head[0].shape == head[1].shape
-    halves = isinstance(head, Tensor) and head.ndim > 1 and head.shape[1] % 2 == 0
-    if variational and not (pair or halves):
+    if variational and not _has_two_halves(head):
         raise UserError("a vae's encoder must return means and log-variances of one shape")
     if not variational and not isinstance(head, Tensor):
         raise UserError('the encoder must return a tensor; for a pair, set model.kind = "vae"')

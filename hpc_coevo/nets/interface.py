@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from hpc_coevo.arrays import Doubles, Floats, Indices
+from hpc_coevo.arrays import Doubles, Floats, Indices, ceil_div
 
 Role = Literal["encoder", "decoder"]
 ROLES: tuple[Role, Role] = ("encoder", "decoder")
+NO_KEY = np.uint64(0)  # for calls that draw no noise
 
 
 class Objective(NamedTuple):
@@ -24,6 +25,7 @@ class Objective(NamedTuple):
 
     @classmethod
     def named(cls, loss: str, **rest: float) -> "Objective":
+        """The objective with weight 1 on a loss as the settings name it."""
         return cls(**{loss.replace("-", "_"): 1.0}, **rest)
 
 
@@ -46,6 +48,7 @@ class Moments:
 
     @classmethod
     def zeros(cls, size: int) -> "Moments":
+        """The state before the first step, for a network of `size` weights."""
         return cls(np.zeros((2, size), np.float32))
 
 
@@ -62,7 +65,7 @@ class Partners:
     """Frozen networks, and which of them serves in each batch."""
 
     networks: Sequence[Floats]
-    choice: Indices
+    choice: Indices  # for each batch, a place in `networks`
 
     def shares(self, epoch: "Epoch") -> list[tuple[Floats, Indices]]:
         """Each partner that serves, and the places in the epoch of its rows."""
@@ -85,18 +88,21 @@ class Epoch:
 
     @property
     def batches(self) -> int:
-        return -(-len(self.rows) // self.batch_size)
+        """Their number; the last may be short."""
+        return ceil_div(len(self.rows), self.batch_size)
 
 
 class Engine(Protocol):
-    """Trains and scores one architecture on one table of data."""
+    """Trains and scores one architecture on one table of data. `rows` are row numbers in it."""
 
     name: str
-    sigmoid_output: bool
+    sigmoid_output: bool  # whether the decoder ends in a sigmoid, as cross-entropy needs
 
-    def size(self, role: Role) -> int: ...
+    def size(self, role: Role) -> int:
+        """The length of that role's flat buffer."""
 
-    def initial(self, role: Role, rng: np.random.Generator) -> Floats: ...
+    def initial(self, role: Role, rng: np.random.Generator) -> Floats:
+        """A new network with random weights."""
 
     def train(self, encoder: Learner | Partners, decoder: Learner | Partners, epoch: Epoch) -> None:
         """Take one step per batch with each side that is a `Learner`."""
@@ -109,9 +115,10 @@ class Engine(Protocol):
         objective: Objective,
         key: np.uint64,
     ) -> Doubles:
-        """The mean loss of a row for every pair; encoders by rows, decoders by columns."""
+        """The mean loss of a row for every pair, shaped (encoders, decoders)."""
 
     def encode(self, encoder: Floats, rows: Indices) -> Floats:
-        """The rows' codes (their means, if variational)."""
+        """The rows' codes (their means, if variational), shaped (rows, *code shape)."""
 
-    def decode(self, decoder: Floats, codes: Floats) -> Floats: ...
+    def decode(self, decoder: Floats, codes: Floats) -> Floats:
+        """The codes' reconstructions, shaped (rows, columns)."""

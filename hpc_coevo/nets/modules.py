@@ -1,76 +1,37 @@
 """Any `torch.nn.Module` on one flat buffer: its parameters, then its buffers."""
 
-import contextlib
-import copy
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hpc_coevo.arrays import Floats
-from hpc_coevo.errors import UserError
-from hpc_coevo.nets.blueprints import Layer
 from hpc_coevo.nets.onednn import reroute_linear_layers
 
-Factory = Callable[[], nn.Module]
-
-
-def sequential(layers: list[Layer]) -> nn.Sequential:
-    return nn.Sequential(*(getattr(nn, name)(*arguments) for name, arguments in layers))
-
-
-def users_factory(source: Any, name: str) -> Factory:
-    """New modules from a class or function that takes no arguments, or from an example."""
-
-    def make() -> nn.Module:
-        if isinstance(source, nn.Module):
-            module = copy.deepcopy(source)
-            for part in module.modules():
-                if any(weights.requires_grad for weights in part.parameters(recurse=False)):
-                    getattr(part, "reset_parameters", lambda: None)()
-            for new, given in zip(module.parameters(), source.parameters(), strict=True):
-                if not given.requires_grad:
-                    new.data = given.data.clone()
-            return module
-        try:
-            module = source()
-        except Exception as error:
-            raise UserError(f"calling {name} with no arguments raised {error!r}") from None
-        if not isinstance(module, nn.Module):
-            raise UserError(f"{name} gives a {type(module).__name__}, not a torch.nn.Module")
-        return module
-
-    return make
-
-
-@contextlib.contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch for a while, leaving the caller's own stream as it was."""
-    on_gpu = device.type == "cuda"
-    with torch.random.fork_rng([device] if on_gpu else []):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.cuda.manual_seed(seed)
-        yield
+# For each entry of a state dict: its name, its offset in the flat buffer, its shape and its type.
+Layout = list[tuple[str, int, list[int], str]]
 
 
 def tensors_of(module: nn.Module) -> list[Tensor]:
+    """The module's parameters and buffers, in the order of its flat buffer."""
     return [*module.parameters(), *module.buffers()]
 
 
 def flattened(module: nn.Module) -> Floats:
+    """A new flat buffer with the module's present values."""
     parts = [tensor.detach().reshape(-1).float().cpu() for tensor in tensors_of(module)]
     return np.asarray(torch.cat([torch.empty(0), *parts]).numpy())
 
 
-def layout_of(module: nn.Module) -> list[tuple[str, int, list[int], str]]:
-    """For each entry of the state dict: its name, offset in the flat buffer, shape and type."""
-    tensors = tensors_of(module)
-    starts = np.cumsum([0, *(tensor.numel() for tensor in tensors)])
-    offsets = {id(tensor): int(start) for tensor, start in zip(tensors, starts, strict=False)}
+def layout_of(module: nn.Module) -> Layout:
+    """Where the entries of the module's state dict lie in its flat buffer."""
+    offsets, offset = {}, 0
+    for tensor in tensors_of(module):
+        offsets[id(tensor)] = offset
+        offset += tensor.numel()
     return [
         (name, offsets[id(tensor)], list(tensor.shape), str(tensor.dtype).removeprefix("torch."))
         for name, tensor in module.state_dict(keep_vars=True).items()
@@ -78,47 +39,74 @@ def layout_of(module: nn.Module) -> list[tuple[str, int, list[int], str]]:
     ]
 
 
+def state_dict_of(flat: Floats, layout: Layout) -> dict[str, Tensor]:
+    """The state dict that a flat buffer holds."""
+    state = {}
+    for name, offset, shape, dtype in layout:
+        values = flat[offset : offset + math.prod(shape)].reshape(shape)
+        state[name] = torch.tensor(values).to(getattr(torch, dtype))
+    return state
+
+
 class FlatModule:
-    """A module whose parameters are views of one flat tensor."""
+    """A module whose parameters are views of one flat tensor, so that one copy loads a network.
+
+    Attributes:
+        flat: the tensor, on the module's device.
+        trained: the parameters that the user has not frozen.
+    """
 
     def __init__(self, module: nn.Module, device: torch.device) -> None:
         self.module = module.to(device)
         self.flat = torch.from_numpy(flattened(module)).to(device)
         self._sizes = [tensor.numel() for tensor in tensors_of(module)]
         self._parameters = list(module.parameters())
-        self._trainable = [parameter.requires_grad for parameter in self._parameters]
-        for parameter, view in zip(self._parameters, self.flat.split(self._sizes), strict=False):
-            parameter.data = view.view(parameter.shape)
+        self._is_trained = [parameter.requires_grad for parameter in self._parameters]
+        self._views = self._like_parameters(self.flat)
         self.trained = [parameter for parameter in self._parameters if parameter.requires_grad]
-        self.normalises = any("BatchNorm" in type(part).__name__ for part in module.modules())
+        self.has_batch_norm = any("BatchNorm" in type(part).__name__ for part in module.modules())
+        self.reattach()
         reroute_linear_layers(module)
-        self.layers = list(module) if type(module) is nn.Sequential else []
 
     @functools.cached_property
-    def spare(self) -> Tensor:
-        """Room for an optimiser's two moments; fresh memory would be faulted in on every epoch."""
+    def room_for_moments(self) -> Tensor:
+        """Shaped (2, size). It is kept because fresh memory would be faulted in on every epoch."""
         return self.flat.new_empty(2, len(self.flat))
 
+    def _like_parameters(self, flat: Tensor) -> list[Tensor]:
+        parts = zip(flat.split(self._sizes), self._parameters, strict=False)
+        return [part.view(parameter.shape) for part, parameter in parts]
+
+    def like_trained(self, flat: Tensor) -> list[Tensor]:
+        """Views of another flat tensor, one for each trained parameter."""
+        views = zip(self._like_parameters(flat), self._is_trained, strict=True)
+        return [view for view, is_trained in views if is_trained]
+
+    def reattach(self) -> None:
+        """Move parameters back into `flat` if the user's code has assigned to their `data`."""
+        for parameter, view in zip(self._parameters, self._views, strict=True):
+            if parameter.data_ptr() != view.data_ptr():
+                parameter.data = view.copy_(parameter.data)
+
     def _buffers(self) -> Iterator[tuple[Tensor, Tensor]]:
-        # Copied, not aliased: some are integers, and a module may replace its own.
-        views = self.flat.split(self._sizes)[len(self._parameters) :]
-        return zip(self.module.buffers(), views, strict=True)
+        """Each buffer with its part of `flat`."""
+        # Buffers are copied and not views: some hold integers, and a module may replace its own.
+        parts = self.flat.split(self._sizes)[len(self._parameters) :]
+        return zip(self.module.buffers(), parts, strict=True)
 
     def load(self, weights: Floats, learning: bool) -> "FlatModule":
+        """Take on a network. Only one that is `learning` gets gradients and training mode."""
+        self.reattach()
         self.flat.copy_(torch.from_numpy(weights))
-        for buffer, view in self._buffers():
-            buffer.copy_(view.view(buffer.shape))
+        for buffer, part in self._buffers():
+            buffer.copy_(part.view(buffer.shape))
         for parameter in self.trained:
             parameter.requires_grad_(learning)
         self.module.train(learning)
         return self
 
     def store(self, weights: Floats) -> None:
-        for buffer, view in self._buffers():
-            view.copy_(buffer.detach().reshape(-1))
+        """Write the present values into `weights`."""
+        for buffer, part in self._buffers():
+            part.copy_(buffer.detach().reshape(-1))
         torch.from_numpy(weights).copy_(self.flat)
-
-    def like_trained(self, flat: Tensor) -> list[Tensor]:
-        """Views of another flat tensor, one for each trained parameter."""
-        parts = zip(flat.split(self._sizes), self._parameters, self._trainable, strict=False)
-        return [view.view(parameter.shape) for view, parameter, trainable in parts if trainable]

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-_LEAST_WEIGHTS, _LEAST_ROWS = 2**15, 16  # below these, setting up costs more than it saves
+# Below either of these, setting oneDNN up costs more than it saves.
+_LEAST_WEIGHTS = 2**15
+_LEAST_ROWS = 16
 
 
-def _ordinary(layer: nn.Linear, rows: Tensor) -> bool:
-    """Whether this is a plain product: oneDNN would ignore derivatives and mixed precision."""
+def _is_plain_product(layer: nn.Linear, rows: Tensor) -> bool:
+    """oneDNN would ignore derivatives and mixed precision."""
     return (
         not torch.is_grad_enabled()
         and not torch.is_autocast_enabled("cpu")
@@ -22,7 +24,7 @@ def _ordinary(layer: nn.Linear, rows: Tensor) -> bool:
 
 
 def _forward(layer: nn.Linear, input: Tensor) -> Tensor:  # torch's name, for calls by keyword
-    if not _ordinary(layer, input) or len(input) < _LEAST_ROWS:
+    if not _is_plain_product(layer, input) or len(input) < _LEAST_ROWS:
         return nn.Linear.forward(layer, input)
     output: Tensor = torch.ops.mkldnn._linear_pointwise(
         input, layer.weight, layer.bias, "none", [], ""
@@ -31,6 +33,7 @@ def _forward(layer: nn.Linear, input: Tensor) -> Tensor:  # torch's name, for ca
 
 
 def reroute_linear_layers(module: nn.Module) -> None:
+    """Give the module's large `Linear` layers a `forward` that uses oneDNN when it can."""
     if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return
     for layer in module.modules():

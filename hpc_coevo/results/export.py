@@ -33,7 +33,8 @@ def _source(layers: dict[Any, list[Layer]]) -> str:
 def _model_files(result: Result) -> dict[str, bytes]:
     import torch
 
-    from hpc_coevo.nets.modules import layout_of, sequential
+    from hpc_coevo.nets.factories import sequential
+    from hpc_coevo.nets.modules import layout_of, state_dict_of
 
     best, data, files = result.arrays("best"), result.arrays("data"), {}
     shape = tuple(map(int, data["shape"]))
@@ -46,11 +47,7 @@ def _model_files(result: Result) -> dict[str, bytes]:
         layouts = {role: layout_of(sequential(layers[role])) for role in ROLES}
         files["model.py"] = _source(layers).encode()
         shape = shape if model.architecture == "convolutional" else (int(np.prod(shape)),)
-    states: dict[str, dict[str, torch.Tensor]] = {role: {} for role in ROLES}
-    for role in ROLES:
-        for name, start, size, kind in layouts[role]:
-            values = best[role][start : start + int(np.prod(size))].reshape(size)
-            states[role][name] = torch.tensor(values).to(getattr(torch, kind))
+    states: dict[str, Any] = {role: state_dict_of(best[role], layouts[role]) for role in ROLES}
     states["scaling"] = {
         name: torch.tensor(data.get(name, np.full(shape, neutral))).reshape(shape)
         for name, neutral in (("offset", 0.0), ("scale", 1.0))

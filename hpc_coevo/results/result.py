@@ -56,9 +56,8 @@ class Result(ResultFile):
             wanted = ", ".join(map(str, ("rows", *shape)))
             raise UserError(f"the model takes an array of shape ({wanted}), not {rows.shape}")
         flat = (rows.reshape(len(rows), -1) - data.get("offset", 0.0)) / data.get("scale", 1.0)
-        engine = build_engine(
-            self.model(), Training(), np.ascontiguousarray(flat, np.float32), shape
-        )[0]
+        table = np.ascontiguousarray(flat, np.float32)
+        engine, _ = build_engine(self.model(), Training(), table, shape, will_train=False)
         if any(engine.size(role) != len(self._best(role)) for role in ROLES):
             raise UserError("these networks are not the ones that the run trained")
         return engine, engine.encode(encoder, np.arange(len(rows)))

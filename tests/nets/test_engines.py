@@ -72,7 +72,10 @@ def test_losses_and_gradients_match(kind, width, hidden, latent, activation, row
     np.testing.assert_allclose(*losses, rtol=2e-5)
     # One step of SGD on all rows moves the weights by the gradient, times the rate.
     epoch = Epoch(order, rows, objective, UpdateRule(1024.0, adam=False), KEY)
-    assert_close(*(changes(engine, networks, ROLES, epoch) for engine in engines), 2e-5)
+    ours, theirs = (changes(engine, networks, ROLES, epoch) for engine in engines)
+    # The true gradient can be zero, as when the signs of L1 errors cancel behind dead ReLUs.
+    rounding = 1e-7 * epoch.update_rule.rate
+    assert np.linalg.norm(ours - theirs) <= 2e-5 * np.linalg.norm(theirs) + rounding
     codes = [engine.encode(networks[0][0], order) for engine in engines]
     np.testing.assert_allclose(*codes, atol=1e-5)
     np.testing.assert_allclose(*(e.decode(networks[1][0], codes[0]) for e in engines), atol=1e-5)

@@ -21,6 +21,21 @@ def test_a_rerouted_layer_gives_the_same_outputs_and_gradients(shape, bias):
     assert torch.equal(rerouted.weight.grad, original.weight.grad)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+@pytest.mark.parametrize(
+    ("outputs", "rows", "gradients", "rerouted"),
+    [(200, 40, False, True), (200, 40, True, False), (200, 2, False, False), (9, 40, False, False)],
+)
+def test_only_large_products_without_gradients_reach_onednn(outputs, rows, gradients, rerouted):
+    network = nn.Sequential(nn.Linear(300, outputs))
+    reroute_linear_layers(network)
+    with torch.set_grad_enabled(gradients), torch.autograd.profiler.profile() as profile:
+        network(torch.randn(rows, 300))
+    called = {event.name for event in profile.function_events}
+    assert ("mkldnn::_linear_pointwise" in called) == rerouted
+    assert ("aten::linear" in called) != rerouted
+
+
 @torch.no_grad()
 def test_forward_derivatives_and_borrowed_parameters_stay_right():
     layer, rows, bias = nn.Linear(300, 200), torch.randn(40, 300), torch.randn(400)[::2]

@@ -29,11 +29,13 @@ from hpc_coevo.nets.kernels.rows import (
 )
 
 FROZEN = -1  # in place of the number of steps that a side has taken
+INPUT_NOISE = 0  # each row has two streams of noise: number 2 * row + this, or + the next
+LATENT_NOISE = 1
 
 
 @inline
 def _latent_noise(key: np.uint64, row: int, column: int) -> Strip:
-    return normal(subkey(key, 2 * row + 1), column)
+    return normal(subkey(key, 2 * row + LATENT_NOISE), column)
 
 
 @helper
@@ -46,7 +48,7 @@ def _sample(
     codes: Floats,
     latent: int,
 ) -> float:
-    """Turn an encoder's output into codes, and return their summed KL divergence."""
+    """Turn an encoder's output, `width` wide, into codes; return their summed KL divergence."""
     divergence = 0.0
     for at in range(len(rows)):
         for column in range(0, latent, STRIP):
@@ -73,12 +75,12 @@ def _sample_back(encoder: Net, decoder: Net, rows: int, kl: float) -> None:
     for at in range(rows):
         for column in range(0, latent, STRIP):
             delta = load(code_deltas, (at, column))
-            store(
-                deltas,
-                (at, column),
-                delta + kl * load(head, (at, column)) if variational else delta,
-            )
-        for column in range(0, latent if variational else 0, STRIP):
+            if variational:
+                delta = delta + kl * load(head, (at, column))
+            store(deltas, (at, column), delta)
+        if not variational:
+            continue
+        for column in range(0, latent, STRIP):  # the log-variances
             offset = load(codes, (at, column)) - load(head, (at, column))
             variance = exp(load(head, (at, latent + column)))
             delta = load(code_deltas, (at, column)) * offset + kl * (variance - 1.0)
@@ -104,6 +106,7 @@ def _encode(
 
 @helper
 def _feed(net: Net, table: Floats, rows: Indices, noise: float, key: np.uint64) -> None:
+    """Put rows of the table at the net's entrance, with Gaussian noise of that deviation."""
     gather(table, rows, GAUSSIAN, noise, key, entrance(net, net.values))
 
 
@@ -152,7 +155,7 @@ def pair_losses(
     encoders: Floats,
     decoder: Net,
     decoders: Floats,
-    squash: bool,
+    sigmoid_output: bool,
     data: Floats,
     rows: Indices,
     objective: Objective,
@@ -170,7 +173,7 @@ def pair_losses(
             penalty = objective.kl * divergence if objective.kl != 0 else 0.0
             for d in range(losses.shape[1]):
                 forward(decoder, decoders[d], len(chunk))
-                losses[e, d] += loss_sum(scores, data, chunk, squash, objective) + penalty
+                losses[e, d] += loss_sum(scores, data, chunk, sigmoid_output, objective) + penalty
     swap_float_mode(mode)
 
 
@@ -185,7 +188,7 @@ def train(
     decoder_choice: Indices,
     codes: Floats,
     places: Indices,
-    squash: bool,
+    sigmoid_output: bool,
     data: Floats,
     rows: Indices,
     centre: Floats,
@@ -196,8 +199,9 @@ def train(
 ) -> None:
     """One epoch.
 
+    A side that learns has the state that `learn` expects, and the number of steps it has taken.
     A frozen encoder is replaced by `codes[places]`, one for each of `rows`. A frozen decoder's
-    state holds packed partners, which `decoder_choice` picks from.
+    state holds packed partners, of which `decoder_choice` picks one for each batch.
     """
     mode = swap_float_mode(FLUSH_DENORMALS)
     scores, head_deltas = exit_of(decoder, decoder.values), exit_of(encoder, encoder.deltas)
@@ -215,7 +219,7 @@ def train(
             else:
                 _feed(decoder, codes, places[start:stop], 0.0, key)
             forward(decoder, packed, count)
-            loss_deltas(scores, data, chunk, squash, objective, 1 / (end - first))
+            loss_deltas(scores, data, chunk, sigmoid_output, objective, 1 / (end - first))
             backward(decoder, packed, count, scores, encoder_learns)
             if decoder_learns:
                 step = optimiser_step(update_rule, decoder_steps + batch + 1, 0.0)
@@ -230,7 +234,7 @@ def train(
 
 @kernel
 def fill_noise(key: np.uint64, rows: Indices, stream: int, noise: Floats) -> None:
-    """The rows' input noise (stream 0) or latent noise (1), for the autograd engine to share."""
+    """The rows' input noise or latent noise, for the autograd engine to share."""
     for at in range(len(rows)):
         for column in range(0, noise.shape[1], STRIP):
             store(noise, (at, column), normal(subkey(key, 2 * rows[at] + stream), column))

@@ -23,17 +23,21 @@ from hpc_coevo.nets.kernels.rows import activate, activate_back, gather, loss_de
 
 
 class Tied(NamedTuple):
+    """A denoiser's packed parameters and working memory."""
+
     weights: Floats  # [3, panels, visible + 1, strip]: values, with the hidden bias, and moments
     bias: Floats  # [3, panels, 1, strip]: the same for the visible units
     visible: Floats  # a batch's inputs and, below them, its outputs
     hidden: Floats  # a batch's hidden deltas and, below them, its hidden values
-    ones: Floats
+    ones: Floats  # a column, the input that the visible bias meets
     width: int  # of the hidden layer
     activation: int
 
 
 class Corruption(NamedTuple):
-    kind: int
+    """Noise on the inputs."""
+
+    kind: int  # a place in CORRUPTIONS
     level: float
 
 
@@ -41,6 +45,7 @@ class Corruption(NamedTuple):
 def _reconstruct(
     net: Tied, table: Floats, rows: Indices, corruption: Corruption, key: np.uint64
 ) -> None:
+    """Put the corrupted rows in `net.visible`, and their logits below them."""
     count, size = len(rows), table.shape[1]
     outputs, hidden = net.visible[count:], net.hidden[count:]
     gather(table, rows, corruption.kind, corruption.level, key, net.visible)
@@ -71,6 +76,7 @@ def train(
     """One epoch for each row of `orders`, on the mean over a batch of summed cross-entropies."""
     mode = swap_float_mode(FLUSH_DENORMALS)
     size, entropy = inputs.shape[1], Objective(1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    # No gradient is accumulated here, so the fourth of each is never touched.
     weights = net.weights[0], net.weights[1], net.weights[2], net.weights[2]
     bias = net.bias[0], net.bias[1], net.bias[2], net.bias[2]
     for epoch in range(len(orders)):
@@ -110,9 +116,8 @@ def denoise(
             row_key = subkey(key, 2 * rows[at] + 1)
             for column in range(0, table.shape[1], STRIP):
                 chance = sigmoid(load(net.visible, (len(rows) + at, column)))
-                chance = if_less(
-                    chance, floor, floor, if_less(1 - floor, chance, 1 - floor, chance)
-                )
+                capped = if_less(1 - floor, chance, 1 - floor, chance)
+                chance = if_less(chance, floor, floor, capped)
                 if draw:
                     chance = if_less(uniform(row_key, column), chance, 1.0, 0.0)
                 store(results, (rows[at], column), chance)

@@ -12,11 +12,14 @@ from hpc_coevo.nets.kernels.rows import activate, activate_back
 
 CHUNK = 24  # rows; a multiple of the products' tile of 6
 
-# `weights` is an offset into a packed network; `source` and `target` into a `Net`'s chunks.
 LAYER = np.dtype(
     [
-        (name, np.int64)
-        for name in ("inputs", "outputs", "activation", "weights", "source", "target")
+        ("inputs", np.int64),
+        ("outputs", np.int64),
+        ("activation", np.int64),  # a place in ACTIVATIONS
+        ("weights", np.int64),  # where its panels start in a packed network
+        ("source", np.int64),  # where the chunk of its inputs starts in a `Net`'s memory
+        ("target", np.int64),  # and that of its outputs
     ]
 )
 
@@ -24,14 +27,15 @@ LAYER = np.dtype(
 class Net(NamedTuple):
     """A stack's layers and the memory in which a chunk passes through them."""
 
-    layers: Array
+    layers: Array  # of LAYER
     values: Floats
     deltas: Floats
 
 
 def padded(width: int) -> int:
-    """A row's length in a chunk: a strip to spare, and odd to spread rows over cache sets."""
-    return (((width + STRIP - 1) // STRIP + 1) | 1) * STRIP
+    """The length of a row of `width` values in a chunk."""
+    strips = (width + STRIP - 1) // STRIP + 1  # one to spare, for the 1 that meets the bias
+    return (strips | 1) * STRIP  # an odd number, to spread the rows over the sets of the cache
 
 
 _padded = inline(padded)
@@ -39,27 +43,32 @@ _padded = inline(padded)
 
 @macro
 def chunk_of(memory: Floats, start: int, width: int) -> Any:
+    """The chunk that starts there in a net's values or deltas."""
     return view(memory, start, (CHUNK, _padded(width)))
 
 
 @macro
 def panels_of(packed: Floats, layer: Any) -> Any:
+    """A layer's part of a packed network, shaped (panels, inputs + 1, STRIP)."""
     shape = ((layer.outputs + STRIP - 1) // STRIP, layer.inputs + 1, STRIP)
     return view(packed, layer.weights, shape)
 
 
 @macro
 def entrance(net: Net, memory: Floats) -> Any:
+    """The chunk of the first layer's inputs, in the net's values or deltas."""
     return chunk_of(memory, net.layers[0].source, net.layers[0].inputs)
 
 
 @macro
 def exit_of(net: Net, memory: Floats) -> Any:
+    """The chunk of the last layer's outputs, in the net's values or deltas."""
     return chunk_of(memory, net.layers[-1].target, net.layers[-1].outputs)
 
 
 @helper
 def forward(net: Net, packed: Floats, rows: int) -> None:
+    """Pass the first `rows` rows at the entrance through all layers."""
     for layer in net.layers:
         inputs = chunk_of(net.values, layer.source, layer.inputs)
         outputs = chunk_of(net.values, layer.target, layer.outputs)
@@ -88,6 +97,7 @@ def learn(
 ) -> None:
     """Add a chunk to its batch's gradient, and take the step if the chunk `closes` the batch.
 
+    `last` holds the last layer's deltas, and `opens` says that the chunk is its batch's first.
     The rows of `state` are the packed weights, Adam's two moments and the gradient so far.
     """
     for number in range(len(net.layers)):

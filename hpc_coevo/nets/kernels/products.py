@@ -25,12 +25,12 @@ from hpc_coevo.jit.simd import (
 )
 from hpc_coevo.nets.interface import UpdateRule
 
-_NEVER_ZERO = 1e-36  # far below epsilon squared
-_BLOCK = 1024 // STRIP  # panels, of which four rows stay in the first cache
+_NEVER_ZERO = 1e-36  # keeps the inverse root of a second moment finite; far below epsilon squared
+_BLOCK = 1024 // STRIP  # panels at a time, so that four rows of each stay in the L1 cache
 
 
 class Step(NamedTuple):
-    """One step of the update rule, with Adam's bias corrections folded into `rate` and `epsilon`."""
+    """One step of an update rule. Adam's bias corrections are in `rate` and `epsilon`."""
 
     adam: bool
     rate: np.float32
@@ -46,6 +46,7 @@ def optimiser_step(update_rule: UpdateRule, number: int, decay: float) -> Step:
     rate, epsilon = update_rule.rate, update_rule.epsilon
     if update_rule.adam:
         beta1, beta2 = update_rule.beta1, update_rule.beta2
+        # Halved, because `_descend` works with twice the root of the second moment.
         second = math.sqrt((1 - beta2) / (1 - beta2 ** float(number))) / 2
         rate *= (1 - beta1) / (1 - beta1 ** float(number)) / second
         epsilon /= second
@@ -60,7 +61,11 @@ def optimiser_step(update_rule: UpdateRule, number: int, decay: float) -> Step:
 
 
 def _product_into(finish: Callable[[Any, int, Strip], None]) -> Callable[..., None]:
-    """Make a function that hands each row of `left @ right[:, column:][:, :STRIP]` to `finish`."""
+    """Make a function that computes one strip of the columns of `left @ right`.
+
+    The product is never stored: each of its rows goes from the registers to
+    `finish(job, row, strip)`, where `job` is whatever `finish` needs.
+    """
 
     @inline
     def product(left: Floats, rows: int, depth: int, right: Floats, column: int, job: Any) -> None:
@@ -116,6 +121,7 @@ def _accumulate(gradient: Floats, row: int, strip: Strip) -> None:
 
 @inline
 def _descend(job: Any, row: int, gradient: Strip) -> None:
+    """Update one row of a panel. Only the first `decaying` rows get weight decay."""
     (weights, first, second, earlier, step), adam, accumulated, decaying = job
     at = (row, 0)
     if accumulated:
@@ -161,6 +167,7 @@ def _finish_dots(outputs: Floats, at: tuple[int, int], sums: Any, adding: bool) 
 @helper
 def multiply_back(deltas: Floats, rows: int, weights: Floats, outputs: Floats) -> None:
     """outputs = deltas @ weights.T without the bias; up to three values past it are spoilt."""
+    # Tiles of three rows (a, b, c) by four outputs (0 to 3) fill twelve registers.
     last = weights.shape[1] - 1
     for first in range(0, weights.shape[0], _BLOCK):
         for at in range(0, last, 4):

@@ -25,6 +25,7 @@ from hpc_coevo.nets.interface import Objective
 IDENTITY, RELU, LEAKY_RELU, ELU, SIGMOID, TANH = range(len(ACTIVATIONS))
 CORRUPTIONS = ("gaussian", "flip", "mask")
 GAUSSIAN, FLIP, MASK = range(len(CORRUPTIONS))
+_FACTORS = 64  # so many numbers in (1, 2] can be multiplied without overflow
 
 
 @inline
@@ -71,8 +72,12 @@ def subtract(centre: Floats, chunk: Floats, rows: int) -> None:
 
 @helper
 def activate(chunk: Floats, rows: int, width: int, activation: int) -> None:
+    """Turn a layer's sums into its outputs, in place, and end each row with the bias's 1."""
     for row in range(rows):
-        for column in range(0, 0 if activation == IDENTITY else width, STRIP):
+        if activation == IDENTITY:
+            chunk[row, width] = 1
+            continue
+        for column in range(0, width, STRIP):
             x = load(chunk, (row, column))
             if activation == RELU:
                 x = if_less(x, 0.0, 0.0, x)
@@ -109,9 +114,14 @@ def activate_back(outputs: Floats, deltas: Floats, rows: int, width: int, activa
 
 @helper
 def loss_deltas(
-    scores: Floats, table: Floats, rows: Indices, squash: bool, objective: Objective, scale: float
+    scores: Floats,
+    table: Floats,
+    rows: Indices,
+    sigmoid_output: bool,
+    objective: Objective,
+    scale: float,
 ) -> None:
-    """Turn the last layer's sums into the loss's gradient; `squash` puts a sigmoid between."""
+    """Replace the last layer's sums by `scale` times the gradient of the loss."""
     width = table.shape[1]
     entropy, l1, mse = scale * objective.cross_entropy, scale * objective.l1, scale * objective.mse
     for at in range(len(rows)):
@@ -119,24 +129,23 @@ def loss_deltas(
         for column in range(0, width, STRIP):
             prefetch(table, (following, column))
             y = load(scores, (at, column))
-            if squash:
+            if sigmoid_output:
                 y = sigmoid(y)
             error = y - read(table, rows[at], column)
             delta = entropy * error
             if l1 != 0 or mse != 0:
                 slope = if_less(error, 0.0, -l1, if_less(0.0, error, l1, 0.0)) + 2 * mse * error
-                delta += slope * y * (1.0 - y) if squash else slope
+                delta += slope * y * (1.0 - y) if sigmoid_output else slope
             write(scores, at, column, width, delta)
 
 
 @inline
 def _cross_entropy(scores: Floats, at: int, table: Floats, row: int) -> float:
-    # Each term has log(1 + exp(-|z|)). Those factors lie in (1, 2], so 64 of them can be
-    # multiplied without overflow and share one logarithm.
+    # Each term has log(1 + exp(-|z|)). The factors of one lane are multiplied, to share a log.
     width, loss = table.shape[1], 0.0
-    for block in range(0, width, 64 * STRIP):
+    for block in range(0, width, _FACTORS * STRIP):
         linear, product = splat(0.0), splat(1.0)
-        for column in range(block, min(block + 64 * STRIP, width), STRIP):
+        for column in range(block, min(block + _FACTORS * STRIP, width), STRIP):
             z = load(scores, (at, column))
             tail = bounded_exp(0.0 - absolute(z))
             if width - column < STRIP:
@@ -149,7 +158,7 @@ def _cross_entropy(scores: Floats, at: int, table: Floats, row: int) -> float:
 
 @helper
 def loss_sum(
-    scores: Floats, table: Floats, rows: Indices, squash: bool, objective: Objective
+    scores: Floats, table: Floats, rows: Indices, sigmoid_output: bool, objective: Objective
 ) -> float:
     """The reconstruction loss of a chunk, from the last layer's sums."""
     width, loss = table.shape[1], 0.0
@@ -160,7 +169,7 @@ def loss_sum(
             sums = splat(0.0)
             for column in range(0, width, STRIP):
                 y = load(scores, (at, column))
-                error = (sigmoid(y) if squash else y) - read(table, rows[at], column)
+                error = (sigmoid(y) if sigmoid_output else y) - read(table, rows[at], column)
                 if width - column < STRIP:
                     error = keep_first(error, width - column)
                 sums += objective.l1 * absolute(error) + objective.mse * error * error
