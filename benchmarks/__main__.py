@@ -9,6 +9,7 @@ SPEED = {
     "cell_speed": ["cell_generation", "other_shapes", "own_modules"],
     "search_speed": ["daga_generation", "ga_throughput", "auto_overhead", "auto_memory", "workers"],
     "scaling": ["two_ranks", "many_ranks", "ten_times", "studies"],
+    "file_speed": ["read_csv"],
     "commands": ["start_up", "report"],
 }
 QUALITY = {

@@ -33,6 +33,9 @@ class UserData(Section):
     shape: list[Width] | None = None
     header: bool | None = None
     decimal: Literal[".", ","] | None = None
+    separator: Literal[",", ";", "|", "\t", " "] | None = None
+    keep: list[str | int] = Field(default_factory=list)  # columns that only look like row counters
+    totals: bool | None = None  # whether a text table's last row is the total of the others
 
 
 class Model(Section):

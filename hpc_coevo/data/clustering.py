@@ -8,7 +8,7 @@ from hpc_coevo.errors import require_memory
 from hpc_coevo.parallel.world import World
 from hpc_coevo.randomness import Seeds
 
-_PICTURED_CENTROIDS = 64
+_PICTURED_CENTROIDS = 64  # more would not fit in the report's figure
 
 
 def binary_clustering(settings: Clustering, seeds: Seeds, world: World) -> Dataset:
@@ -21,7 +21,9 @@ def binary_clustering(settings: Clustering, seeds: Seeds, world: World) -> Datas
     rows = world.node_array(3 * count, width)
 
     def fill() -> None:
-        for block in rows.reshape(-1, clusters, width) if world.node_rank == 0 else ():
+        if world.node_rank != 0:  # the ranks of a node share the rows
+            return
+        for block in rows.reshape(-1, clusters, width):
             block[:] = centroids ^ (rng.random(block.shape, np.float32) < settings.flip)
 
     world.on_all_ranks(fill)

@@ -1,194 +1,222 @@
-"""Reading CSV as people and spreadsheets save it. No row is ever dropped silently."""
+"""Reading text tables with pandas. No row with a value is ever dropped silently.
 
-import array
-import contextlib
+pandas first reads the file as it is. It pads short rows and does not know line numbers, so if
+anything looks irregular, the rows are checked one by one and handed to it again.
+"""
+
 import csv
+import io
 import itertools
-import math
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hpc_coevo.arrays import Doubles
-from hpc_coevo.data.columns import column_label, kept_columns, plain_name
-from hpc_coevo.data.numerals import parse_number, readings
-from hpc_coevo.errors import UserError
+from hpc_coevo.config.autoencoders import UserData
+from hpc_coevo.data.cells import cell_value, filled
+from hpc_coevo.data.columns import NUMERIC_KINDS, Table, column_label
+from hpc_coevo.data.counters import ends_in_totals, without_counters
+from hpc_coevo.data.layout import (
+    SAMPLE_ROWS,
+    Layout,
+    find_layout,
+    refuse_ambiguous_numbers,
+    telling_decimal_mark,
+)
+from hpc_coevo.data.separators import SPACES, Row, find_separator, is_comment, split_lines
+from hpc_coevo.errors import counted
+from hpc_coevo.textfiles import BadFile, decompressor, not_text, open_text
 
-Row = tuple[int, list[str]]  # a line's number and its cells
-_SAMPLE = 200  # rows that decide the layout
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "-", "?"}
+_BLOCK_CELLS = 2**19  # handed to pandas at a time, when rows are checked one by one
+_SCAN_BYTES = 2**18  # small enough to stay in the cache
+_SAMPLE_CHARACTERS = 2**20  # a wide table shows its layout in fewer rows
+_FEWEST_SAMPLE_ROWS = 30
+
+# Before 3.1, pandas' default parser can miss the nearest float, and loses digits after many zeros.
+_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_EXACT_FLOATS: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
 
 
-def _is_text(cell: str) -> bool:
-    return not readings(cell) and cell.strip().casefold() not in _MISSING
+def _parse(source: Any, separator: str, decimal: str, **options: Any) -> pd.DataFrame:
+    """A frame with a numbered column for each cell of a row. Only an empty cell is NaN."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `_values` takes mixed columns
+        frame: pd.DataFrame = pd.read_csv(
+            source,
+            sep=r"\s+" if separator == SPACES else separator,
+            decimal=decimal,
+            header=None,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            compression=None,
+            **_EXACT_FLOATS,
+            **options,
+        )
+    return frame
 
 
-class _File:
-    def __init__(self, path: Path) -> None:
+def _values(frame: pd.DataFrame, columns: Iterable[int], decimal: str) -> Doubles:
+    """Some columns as (rows, columns) numbers, with NaN for whatever is no number."""
+
+    def number(cell: Any) -> float | None:
+        return cell_value(cell, decimal) if isinstance(cell, str) else cell_value(str(cell), ".")
+
+    chosen = frame[list(columns)]
+    for column, dtype in chosen.dtypes.items():
+        if dtype.kind not in NUMERIC_KINDS:
+            chosen = chosen.copy(deep=False)
+            chosen[column] = np.array([number(cell) for cell in frame[column].tolist()], float)
+    return chosen.to_numpy(np.float64)
+
+
+def _checked_cells(layout: Layout, row: Row) -> list[str]:
+    """The row's kept cells, provided that it has the table's width."""
+    cells = row.cells
+    if len(cells) < layout.width or filled(cells[layout.width :]):
+        cause = (
+            f"it has {counted(len(cells), 'cell')}, and line {layout.first_line} has {layout.width}"
+        )
+        raise BadFile(layout.where, row.line, cause)
+    for column in layout.blank:
+        if filled(cells[column : column + 1]):
+            cause = f"column {column + 1} holds {cells[column]!r}, and is empty above"
+            raise BadFile(layout.where, row.line, cause)
+    return [cells[column] for column in layout.kept]
+
+
+def checked_values(layout: Layout, rows: Iterable[Row], decimal: str) -> Doubles:
+    """The kept columns of the rows below the header, or the line and column of a fault."""
+    data = (row for row in rows if row.line > layout.lines_above_data)
+    blocks = []
+    while block := list(itertools.islice(data, max(1, _BLOCK_CELLS // layout.width))):
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+        writer.writerows(_checked_cells(layout, row) for row in block)
+        text.seek(0)
+        frame = _parse(text, ",", decimal, skip_blank_lines=False)
+        values = _values(frame, range(len(layout.kept)), decimal)
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            raise _bad_cell(layout, block[row], layout.kept[column])
+        blocks.append(values)
+    return np.concatenate(blocks)
+
+
+def _bad_cell(layout: Layout, row: Row, column: int) -> BadFile:
+    cell = row.cells[column]
+    label = column_label(column, layout.names[column] if layout.names else "")
+    found = f"holds {cell[:40]!r}, not a number" if cell.strip() else "is empty"
+    advice = "correct it, or leave the column out with data.ignore"
+    return BadFile(layout.where, row.line, f"{label} {found}; {advice}")
+
+
+def finished_table(
+    layout: Layout, values: Doubles, rows: Callable[[], Iterable[Row]], settings: UserData
+) -> Table:
+    """The values with their names, and without row counters or a last row of totals."""
+    names = [layout.names[column] for column in layout.kept] if layout.names else []
+    values = values[:-1] if settings.totals else values
+    table = without_counters(layout.where, Table(values, names, layout.kept), settings)
+    if settings.totals is None and ends_in_totals(table.rows):
+        cause = "this row is the total of the rows above it"
+        advice = "set data.totals to true to leave it out, or to false if it is data"
+        raise BadFile(layout.where, max(row.line for row in rows()), f"{cause}; {advice}")
+    return table
+
+
+class _TextFile:
+    """A text table whose separator and layout have been found."""
+
+    def __init__(self, path: Path, settings: UserData) -> None:
         self.path = path
-        with self._lines() as lines:
-            sample = list(itertools.islice(filter(str.strip, lines), _SAMPLE))
-        if any("\0" in line for line in sample):
-            raise UserError(f"{path} is not UTF-8 text; save it as CSV UTF-8")
-        bare = [re.sub('"[^"]*"', "", line).strip("\r\n") for line in sample]
-        common = (mark for mark in "\t;|," if 2 * sum(mark in line for line in bare) > len(bare))
-        self.separator = next(common, " ")
+        self._refuse_binary()
+        self.first_lines = self._first_lines()
+        where = str(path)
+        self.separator = settings.separator or find_separator(
+            where, self.first_lines, settings.decimal
+        )
+        last_line = len(self.first_lines)
+        self.sample = list(itertools.takewhile(lambda row: row.line <= last_line, self.rows()))
+        self.layout = find_layout(where, self.sample, settings, self.separator, self.first_lines)
 
-    @contextlib.contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
+    def _refuse_binary(self) -> None:
+        """pandas would end a cell at a zero byte, and say nothing."""
+        with open_text(self.path) as file:
+            while block := file.buffer.read(_SCAN_BYTES):
+                if b"\0" in block:
+                    raise not_text(self.path)
+
+    def _first_lines(self) -> list[str]:
+        lines, rows, characters = [], 0, 0
+        with open_text(self.path) as file:
+            for line in file:
+                lines.append(line)
+                if line.strip(" ,;|\t\r\n") and not is_comment(line):
+                    rows += 1
+                    characters += len(line)
+                is_wide = characters > _SAMPLE_CHARACTERS
+                if rows >= (_FEWEST_SAMPLE_ROWS if is_wide else SAMPLE_ROWS):
+                    break
+        return lines
+
+    def rows(self) -> Iterator[Row]:
+        with open_text(self.path) as file:
+            yield from split_lines(str(self.path), file, self.separator)
+
+    def _parsed(self, decimal: str) -> pd.DataFrame:
+        above = self.first_lines[: self.layout.lines_above_data]
+        # pandas reads a file that it opens itself on several cores. It counts the lines to skip
+        # as we do only if they end in line feeds and their quotation marks pair up.
+        counts_alike = all(line.endswith("\n") and line.count('"') % 2 == 0 for line in above)
+        with open_text(self.path) as file:
+            if counts_alike and not decompressor(self.path):
+                return _parse(self.path, self.separator, decimal, skiprows=len(above))
+            for _ in above:
+                file.readline()
+            return _parse(file, self.separator, decimal)
+
+    def regular_frame(self, decimal: str) -> pd.DataFrame | None:
+        """The data as pandas reads it; None unless each line is surely one whole row."""
         try:
-            with self.path.open(encoding="utf-8-sig", newline="") as file:
-                yield file
-        except UnicodeDecodeError:
-            raise UserError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None
-        except csv.Error as error:
-            raise UserError(f"{self.path} is not a valid table: {error}") from None
-
-    def rows(self, after: int = 0) -> Iterator[Row]:
-        with self._lines() as lines:
-            if self.separator == " ":
-                lines = map(str.strip, lines)
-            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-            for cells in reader:
-                if reader.line_num > after and any(map(str.strip, cells)):
-                    yield reader.line_num, cells
-
-    def error(self, line: int, cause: str) -> UserError:
-        return UserError(f"{self.path}, line {line}: {cause}")
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+            frame = self._parsed(decimal)
+        except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError):
+            return None
+        layout = self.layout
+        if frame.shape[1] < layout.width:
+            return None
+        if frame[layout.width - 1].hasnans:
+            frame = frame.dropna(how="all")
+        unused = [at for at in range(frame.shape[1]) if at >= layout.width or at in layout.blank]
+        if frame[layout.width - 1].hasnans or frame[unused].notna().any(axis=None):
+            return None
+        for column, dtype in frame.dtypes.items():
+            # A stray quotation mark joins lines into one cell. A comment is no row.
+            is_text = dtype.kind not in NUMERIC_KINDS
+            if is_text and frame[column].astype(str).str.contains(r"[\r\n]|^##?(?: |$)").any():
+                return None
+        return frame
 
 
-def _without_title(sample: list[Row]) -> list[Row]:
-    """Drop the short lines of text above the table."""
-    usual = Counter(_filled(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
-    for at, (_, cells) in enumerate(sample):
-        words = [cell for cell in cells if cell.strip()]
-        # A header may lack the name of an index column.
-        if len(words) >= min(usual, max(usual - 1, 2)) and all(map(_is_text, words)):
-            if (
-                len(words) >= usual
-                or at + 1 == len(sample)
-                or any(map(readings, sample[at + 1][1]))
-            ):
-                return sample[at:]
-        elif len(words) >= usual or not _is_text(words[0]):
-            break
-    titles = itertools.takewhile(
-        lambda row: _filled(row[1]) < usual and not any(map(readings, row[1])), sample
-    )
-    return sample[len(list(titles)) :]
-
-
-def _could_label(table: list[Row]) -> bool:
-    """Whether the first row's numbers count the columns, or are a scale far from the values."""
-    columns = [
-        [next(iter(values.values())) for cell in column if (values := readings(cell))]
-        for column in zip(*(cells for _, cells in table[:20]), strict=False)
-        if readings(column[0])
-    ]
-    first = [column[0] for column in columns]
-    if len(first) > 2 and first[0] in (0, 1) and set(np.diff(first)) == {1}:
-        return True
-    ordered = len(first) > 1 and len(set(np.sign(np.diff(first)))) == 1 and first[0] != first[1]
-    return ordered and all(
-        len(rest) > 1 and abs(top - np.mean(rest)) > 3 * np.ptp(rest) for top, *rest in columns
-    )
-
-
-def _has_header(file: _File, table: list[Row], ignore: Sequence[str | int]) -> bool:
-    line, first = table[0]
-    cells = [cell.strip() for cell in first if cell.strip()]
-    named = {plain_name(entry) for entry in ignore if isinstance(entry, str)}
-    if all(map(_is_text, cells)) or named & set(map(plain_name, cells)):
-        return True
-    below = table[1][1] if len(table) > 1 else []
-    text_above_number = any(_is_text(a) and readings(b) for a, b in zip(first, below, strict=False))
-    if text_above_number or _could_label(table):
-        shown = file.separator.join(first[:6])
-        cause = f"{shown!r} could be column names or data; set data.header to true or false"
-        raise file.error(line, cause)
-    return False
-
-
-def _decimal_mark(file: _File, start: int, kept: list[int]) -> str:
-    doubt = None
-    for line, cells in file.rows(start):
-        chosen = [cells[column] for column in kept if column < len(cells)]
-        joined = "".join(chosen)
-        for cell in chosen if "." in joined or "," in joined else ():
-            values = readings(cell)
-            if len(values) == 1:
-                return next(iter(values))
-            if len(set(values.values())) == 2 and not doubt:
-                if file.separator not in ";\t" and "." in cell:
-                    return "."
-                both = f"{cell} could be {values['.']:g} or {values[',']:g}"
-                doubt = file.error(line, f'{both}; set data.decimal to "." or ","')
-    if doubt:
-        raise doubt
-    return "."
-
-
-def _numbers(cells: list[str], decimal: str) -> list[float | None]:
-    joined = "".join(cells)
-    if "_" not in joined and (decimal == "." or "." not in joined):
-        with contextlib.suppress(ValueError):
-            plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
-            values = list(map(float, plain))
-            if math.isfinite(sum(values)):
-                return list(values)
-    return [parse_number(cell, decimal) for cell in cells]
-
-
-def _ends_in_totals(rows: Doubles) -> bool:
-    telling = len(rows) > 3 and (np.count_nonzero(rows[:-1], axis=0) > 2).any()
-    return bool(telling and np.allclose(rows[:-1].sum(axis=0), rows[-1], rtol=1e-4, atol=0))
-
-
-def read_delimited(
-    path: Path, ignore: Sequence[str | int], header: bool | None, decimal: str | None
-) -> tuple[Doubles, list[str]]:
-    """The kept columns, and their names if they have any."""
-    file = _File(path)
-    table = list(itertools.islice(file.rows(), _SAMPLE))
-    if not table:
-        raise UserError(f"{path} is empty")
-    table = _without_title(table)
-    header = _has_header(file, table, ignore) if header is None else header
-    start, first = table[0]
-    width = len(first)
-    names, start = (first, start) if header else ([], start - 1)
-    # A separator at the start or end of every line makes a column that holds nothing.
-    blank = {c for c in range(width) if not any(_filled(cells[c : c + 1]) for _, cells in table)}
-    kept = [c for c in kept_columns(str(path), names, width, ignore) if c not in blank]
-    for column in kept:
-        if names and not names[column].strip():
-            cause = f"column {column + 1} has no name; name it, or add {column + 1} to data.ignore"
-            raise file.error(start, cause)
-    decimal = decimal or _decimal_mark(file, start, kept)
-    values, needed = array.array("d"), max(set(range(width)) - blank) + 1
-    for line, cells in file.rows(start):
-        surplus = cells[width:] + [cells[column] for column in blank if column < len(cells)]
-        if len(cells) < needed or _filled(surplus):
-            raise file.error(
-                line, f"it has {len(cells)} cells, and line {table[0][0]} has {needed}"
-            )
-        numbers = _numbers([cells[column] for column in kept], decimal)
-        if None in numbers:
-            column = kept[numbers.index(None)]
-            found = (
-                f"holds {cells[column]!r}, not a number" if cells[column].strip() else "is empty"
-            )
-            advice = "correct it, or leave the column out with data.ignore"
-            raise file.error(line, f"{column_label(names, column)} {found}; {advice}")
-        values.extend(numbers)  # type: ignore[arg-type]
-    rows = np.frombuffer(values).reshape(-1, max(len(kept), 1))
-    if _ends_in_totals(rows):
-        raise file.error(line, "this row is the total of the rows above it; remove it")
-    return rows, [names[column].strip() for column in kept] if names else []
+def read_delimited(path: Path, settings: UserData) -> Table:
+    """The numbers of a text table, which may be compressed."""
+    file = _TextFile(path, settings)
+    layout = file.layout
+    decimal = settings.decimal or telling_decimal_mark(layout, file.sample, file.separator)
+    frame = file.regular_frame(decimal or ".")
+    all_whole = frame is not None and all(kind.kind in "biu" for kind in frame.dtypes[layout.kept])
+    if decimal is None and not all_whole:
+        decimal = telling_decimal_mark(layout, file.rows(), file.separator)
+        if decimal is None:
+            refuse_ambiguous_numbers(layout, file.rows())
+        elif decimal == ",":
+            frame = file.regular_frame(decimal)
+    decimal = decimal or "."
+    values = None if frame is None else _values(frame, layout.kept, decimal)
+    if values is None or not np.isfinite(values).all():
+        values = checked_values(layout, file.rows(), decimal)
+    return finished_table(layout, values, file.rows, settings)

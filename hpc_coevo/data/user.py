@@ -2,58 +2,103 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpc_coevo.arrays import Array, Doubles, Indices, State
 from hpc_coevo.config.autoencoders import UserData
-from hpc_coevo.data.columns import column_label, plain_name
+from hpc_coevo.data.columns import Table, plain_name
 from hpc_coevo.data.dataset import Dataset
 from hpc_coevo.data.files import read_table
 from hpc_coevo.errors import UserError, require_memory
 from hpc_coevo.parallel.world import World
 
+_BLOCK_VALUES = 2**19  # four megabytes of doubles
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """What the user's files hold."""
+
+    tables: dict[str, Array]  # by split, with only the used columns; "train" is first
+    row_shape: tuple[int, ...]  # before any column was left out
+    names: list[str]  # of the columns, if they have any
+    used_columns: Indices | None  # of the flattened rows, unless all are used
+
 
 def _blocks(table: Array) -> Iterator[tuple[int, Doubles]]:
     """Flat rows, a few megabytes at a time, so that no large array is ever copied whole."""
-    step = max(1, 2**19 // table[0].size)
+    step = max(1, _BLOCK_VALUES // table[0].size)
     for start in range(0, len(table), step):
         block = table[start : start + step]
         yield start, block.reshape(len(block), -1).astype(np.float64)
 
 
-def _read_splits(settings: UserData) -> tuple[dict[str, Array], list[str]]:
-    sources = {"train": settings.source, "validation": settings.validation, "test": settings.test}
-    tables: dict[str, Array] = {}
-    columns: list[str] = []
-    for split, source in sources.items():
-        if source is None:
-            continue
-        table, names = read_table(source, settings)
-        columns = columns or names
-        if table.shape[1:] != (shape := tables.get("train", table).shape[1:]):
-            raise UserError(f"rows of {source.text} have shape {table.shape[1:]}, not {shape}")
-        if names and list(map(plain_name, names)) != list(map(plain_name, columns)):
-            raise UserError(f"{source.text} has columns {names}, and the training data {columns}")
-        for start, block in _blocks(table):
-            for row, column in np.argwhere(~np.isfinite(block))[:1]:
-                place = f"row {start + row + 1}, {column_label(names, column)}"
-                raise UserError(f"{source.text} holds {block[row, column]} in {place} (from 1)")
-        tables[split] = table
-    return tables, columns
+def _empty_columns(tables: list[Table]) -> Array:
+    """For each flattened column: whether it is a gap in every row, like land in a sea's field."""
+    empty = np.ones(tables[0].rows[0].size, bool)
+    for table in tables:
+        for _, block in _blocks(table.rows):
+            empty &= np.isnan(block).all(axis=0)
+            if not empty.any():
+                return empty
+    return empty
+
+
+def refuse_gaps(where: str, table: Table, used: Array) -> None:
+    """Raise at the first gap or infinity. `used` says for each flattened column if it counts."""
+    if table.rows.dtype.kind != "f":
+        return
+    for start, block in _blocks(table.rows):
+        is_bad = ~np.isfinite(block) & used
+        if is_bad.any():
+            row, column = np.unravel_index(is_bad.argmax(), is_bad.shape)
+            value = block[row, column]
+            found = "a gap (NaN, a fill value or a masked value)" if np.isnan(value) else value
+            place = f"row {start + row + 1}, {table.label(int(column))}"
+            raise UserError(f"{where} holds {found} in {place}, counting from 1")
+
+
+def _read_sources(settings: UserData) -> _Sources:
+    given = {"train": settings.source, "validation": settings.validation, "test": settings.test}
+    sources = {split: source for split, source in given.items() if source is not None}
+    tables = {split: read_table(source, settings) for split, source in sources.items()}
+    row_shape = tables["train"].rows.shape[1:]
+    names = next((list(table.names) for table in tables.values() if table.names), [])
+    for split, table in tables.items():
+        where = sources[split].text
+        if table.rows.shape[1:] != row_shape:
+            raise UserError(f"rows of {where} have shape {table.rows.shape[1:]}, not {row_shape}")
+        if table.names and list(map(plain_name, table.names)) != list(map(plain_name, names)):
+            raise UserError(f"{where} has columns {table.names}, and the training data {names}")
+
+    used = ~_empty_columns(list(tables.values()))
+    if not used.any():
+        raise UserError(f"{settings.source.text} holds nothing but gaps")
+    for split, table in tables.items():
+        refuse_gaps(sources[split].text, table, used)
+    if used.all():
+        return _Sources(
+            {split: table.rows for split, table in tables.items()}, row_shape, names, None
+        )
+    in_shape = used.reshape(row_shape)
+    narrowed = {split: table.rows[:, in_shape] for split, table in tables.items()}
+    return _Sources(narrowed, row_shape, names, np.flatnonzero(used))
 
 
 def _split(tables: dict[str, Array], settings: UserData) -> dict[str, Indices]:
     """Rows of the tables laid end to end. Splits that were not given come out of the first."""
     count = len(tables["train"])
     left = np.random.default_rng(settings.split_seed).permutation(count)
+    fractions = {"validation": settings.validation_fraction, "test": settings.test_fraction}
     splits, end = {}, count
-    for name in "validation", "test":
+    for name, fraction in fractions.items():
         if name in tables:
-            splits[name] = np.arange(end, end := end + len(tables[name]))
+            splits[name] = np.arange(end, end + len(tables[name]))
+            end += len(tables[name])
         else:
-            size = max(1, round(count * getattr(settings, f"{name}_fraction")))
+            size = max(1, round(count * fraction))
             splits[name], left = np.sort(left[:size]), left[size:]
     if not len(left):
         raise UserError(f"no row of {settings.source.text} is left to train on; it has {count}")
@@ -79,36 +124,46 @@ def _fit_scaling(table: Array, train: Indices, how: str) -> tuple[Doubles, Doubl
     return low, np.where(spans > 0, spans, 1), "fractions of each column's training range"
 
 
-def _outline(tables: dict[str, Array], columns: list[str], settings: UserData) -> Dataset:
+def _outline(sources: _Sources | None, settings: UserData) -> Dataset:
     """The data set, but for its rows."""
-    first = tables["train"]
+    assert sources is not None  # rank 0 has read them
+    tables = sources.tables
     require_memory(4 * sum(table.size for table in tables.values()), "the data")
-    shape = tuple(settings.shape or first.shape[1:])
-    if math.prod(shape) != first[0].size:
-        raise UserError(f"data.shape {list(shape)} does not hold a row's {first[0].size} values")
+    shape, width = tuple(settings.shape or sources.row_shape), math.prod(sources.row_shape)
+    if math.prod(shape) != width:
+        raise UserError(f"data.shape {list(shape)} does not hold a row's {width} values")
     splits = _split(tables, settings)
-    offset, scale, units = _fit_scaling(first, splits["train"], settings.scaling)
+    offset, scale, units = _fit_scaling(tables["train"], splits["train"], settings.scaling)
     description: State = {"offset": offset, "scale": scale}
-    description |= {f"{n}_rows": splits[n] for n in ("validation", "test") if n not in tables}
-    if columns:
-        description["columns"] = np.array(columns)
+    for split in "validation", "test":
+        if split not in tables:
+            description[f"{split}_rows"] = splits[split]
+    if sources.names:
+        description["columns"] = np.array(sources.names)
+    if sources.used_columns is not None:
+        description["used_columns"] = sources.used_columns
     return Dataset(np.empty(0, np.float32), shape, **splits, units=units, description=description)
 
 
 def user_dataset(settings: UserData, world: World) -> Dataset:
-    """One rank of each node reads the files, into memory that the node's ranks share."""
-    reads = world.node_rank == 0
-    tables, columns = world.on_all_ranks(lambda: _read_splits(settings) if reads else ({}, []))
-    outline = world.from_root(lambda: _outline(tables, columns, settings))
+    """The data that `settings` name, split and scaled. All ranks must call this.
+
+    One rank of each node reads the files, into memory that the node's ranks share.
+    """
+    sources = world.on_all_ranks(lambda: _read_sources(settings) if world.node_rank == 0 else None)
+    outline = world.from_root(lambda: _outline(sources, settings))
+    offset, scale = outline.description["offset"], outline.description["scale"]
     count = len(outline.train) + len(outline.validation) + len(outline.test)
-    rows = world.node_array(count, math.prod(outline.shape))
+    rows = world.node_array(count, len(offset))
 
     def fill() -> None:
+        if sources is None:
+            return
         end = 0
-        for table in tables.values():
+        for table in sources.tables.values():
             for _, block in _blocks(table):
-                block -= outline.description["offset"]
-                rows[end : (end := end + len(block))] = block / outline.description["scale"]
+                rows[end : end + len(block)] = (block - offset) / scale
+                end += len(block)
 
     world.on_all_ranks(fill)
     return replace(outline, rows=rows)

@@ -9,7 +9,8 @@ import numpy as np
 from hpc_coevo.arrays import Array, Floats
 from hpc_coevo.config.autoencoders import BuiltInModel, Model, Training, UserModel
 from hpc_coevo.config.section import validated
-from hpc_coevo.data.columns import fields_of, places_of, stacked_columns
+from hpc_coevo.data.columns import field_names, places_of
+from hpc_coevo.data.objects import stacked_columns
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES, Engine
 from hpc_coevo.store.results import ResultFile
@@ -41,7 +42,7 @@ class Result(ResultFile):
 
     def _as_trained(self, rows: Any) -> tuple[Array, Array]:
         """Named columns are matched by name. Also gives the order that undoes that."""
-        names, wanted = list(map(str, fields_of(rows))), self.arrays("data").get("columns")
+        names, wanted = field_names(rows), self.arrays("data").get("columns")
         if not names:
             return np.asarray(rows), np.empty(0, np.int64)
         places = places_of(names if wanted is None else wanted.tolist(), names)

@@ -1,0 +1,122 @@
+"""Where a text table begins below its titles, and whether its first row names the columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpc_coevo.arrays import Doubles
+from hpc_coevo.data.cells import filled, is_number, is_text, readings, used_width
+from hpc_coevo.data.columns import plain_name
+from hpc_coevo.data.separators import Row
+from hpc_coevo.textfiles import BadFile
+
+_COMPARED_ROWS = 20  # that a first row of numbers is compared with
+_YEARS = 1800, 2200
+_SORTED_BY_DESIGN = 8  # so many values are in order by chance once in 20,000 rows
+_FAR = 3  # a label lies more than so many ranges of its column from the column's mean
+
+
+def usual_count(rows: Sequence[Row]) -> int:
+    """How many cells are filled in most rows; of equally common counts, the later one."""
+    return Counter(len(filled(row.cells)) for row in reversed(rows)).most_common(1)[0][0]
+
+
+def without_titles(rows: list[Row], spaced: bool) -> list[Row]:
+    """The rows from the header on or, if there is none, from the first row of data.
+
+    If cells are `spaced`, each word of a title is a cell, so it can be wider than the table.
+    """
+    usual = usual_count(rows)
+    least = min(usual, max(usual - 1, 2))  # a header may lack the name of the row labels
+    for at, row in enumerate(rows):
+        words = filled(row.cells)
+        above_numbers = at + 1 == len(rows) or any(map(is_number, rows[at + 1].cells))
+        if spaced and len(words) > usual and is_text(words[0]) and _is_prose(words):
+            continue
+        has_empty_corner = not row.cells[0].strip() and used_width(row.cells) == usual
+        if (len(words) >= least or has_empty_corner) and all(map(is_text, words)):
+            if len(words) >= usual or above_numbers:
+                return rows[at:]
+        elif len(words) >= usual or not is_text(words[0]):
+            break
+    # There is no row of names, so a short line with a number may be damaged data.
+    for at, row in enumerate(rows):
+        words = filled(row.cells)
+        is_short_text = len(words) < usual and not any(map(is_number, words))
+        if not is_short_text and not (spaced and len(words) != usual and _is_prose(words)):
+            return rows[at:]
+    return rows
+
+
+def _is_prose(words: list[str]) -> bool:
+    return 2 * sum(map(is_text, words)) > len(words)
+
+
+def _value(cell: str) -> float:
+    return next(iter(readings(cell).values()), np.nan)
+
+
+def _is_scale(values: Doubles) -> bool:
+    """Whether the values are in order, and are evenly spaced, years or very many."""
+    steps = np.diff(values)
+    if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    are_years = ((values >= _YEARS[0]) & (values <= _YEARS[1]) & (values % 1 == 0)).all()
+    are_even = len(steps) > 1 and np.allclose(steps, steps[0], atol=0)
+    return bool(are_years or are_even or len(values) >= _SORTED_BY_DESIGN)
+
+
+@np.errstate(all="ignore")
+def _could_be_labels(rows: list[Row]) -> bool:
+    """Whether the numbers of the first row could be the columns' names, such as years."""
+    numeric = [at for at, cell in enumerate(rows[0].cells) if is_number(cell)]
+    if not numeric:
+        return False
+    complete = [row.cells for row in rows[:_COMPARED_ROWS] if len(row.cells) > numeric[-1]]
+    values = np.array([[_value(cells[at]) for at in numeric] for cells in complete])
+    first, below = values[0], values[1:][np.isfinite(values[1:]).all(axis=1)]
+    steps = np.diff(first)
+    counts_columns = first[0] in (0, 1) and (steps == 1).all()
+    if counts_columns and len(first) > 2:
+        return True
+    if len(below) < 2:
+        return False
+
+    # pandas heads unnamed columns 0, 1. Those are common values too, so more must speak for it.
+    in_digits = all(rows[0].cells[at].strip().isdigit() for at in numeric)
+    if counts_columns and in_digits and (first[0] == 0 or len(first) == 2):
+        out_of_range = ((first < below.min(axis=0)) | (first > below.max(axis=0))).any()
+        if (below % 1 != 0).any() or (first[0] == 0 and out_of_range):
+            return True
+    if _is_scale(first) and 2 * sum(map(_is_scale, below)) < len(below):
+        return True
+    in_order = len(steps) > 0 and ((steps > 0).all() or (steps < 0).all())
+    far_off = abs(first - below.mean(axis=0)) > _FAR * np.ptp(below, axis=0)
+    return bool(in_order and far_off.all())
+
+
+def has_header(where: str, rows: list[Row], given_columns: Sequence[str | int]) -> bool:
+    """Whether the first of `rows` names the columns. Raises if that cannot be told.
+
+    `given_columns` are those that the user's settings speak of, by name or number.
+    """
+    line, first = rows[0]
+    words = filled(first)
+    given_names = {plain_name(entry) for entry in given_columns if isinstance(entry, str)}
+    if all(map(is_text, words)) or given_names & set(map(plain_name, words)):
+        return True
+    second = rows[1].cells if len(rows) > 1 else []
+    text_above_number = any(
+        is_text(upper) and is_number(lower) for upper, lower in zip(first, second, strict=False)
+    )
+    # Spreadsheets and pandas leave the cell above the row labels empty.
+    empty_corner = not first[0].strip() and bool(filled(second[:1]))
+    could_be_labels = _could_be_labels(rows)
+    if empty_corner and could_be_labels:
+        return True
+    if text_above_number or empty_corner or could_be_labels:
+        shown = ", ".join(first[:6])
+        cause = f"{shown!r} could be column names or data; set data.header to true or false"
+        raise BadFile(where, line, cause)
+    return False
