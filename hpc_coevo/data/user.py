@@ -1,20 +1,18 @@
 """The user's data: checked, split, and scaled to [0, 1] by what the training rows show."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpc_coevo.arrays import Array, Doubles, Indices, State
 from hpc_coevo.config.autoencoders import UserData
-from hpc_coevo.data.columns import Table, plain_name
-from hpc_coevo.data.dataset import Dataset
+from hpc_coevo.data.columns import plain_name
+from hpc_coevo.data.dataset import Dataset, flat_blocks
 from hpc_coevo.data.files import read_table
+from hpc_coevo.data.gaps import refuse_gaps, used_columns
 from hpc_coevo.errors import UserError, require_memory
 from hpc_coevo.parallel.world import World
-
-_BLOCK_VALUES = 2**19  # four megabytes of doubles
 
 
 @dataclass(frozen=True)
@@ -25,39 +23,6 @@ class _Sources:
     row_shape: tuple[int, ...]  # before any column was left out
     names: list[str]  # of the columns, if they have any
     used_columns: Indices | None  # of the flattened rows, unless all are used
-
-
-def _blocks(table: Array) -> Iterator[tuple[int, Doubles]]:
-    """Flat rows, a few megabytes at a time, so that no large array is ever copied whole."""
-    step = max(1, _BLOCK_VALUES // table[0].size)
-    for start in range(0, len(table), step):
-        block = table[start : start + step]
-        yield start, block.reshape(len(block), -1).astype(np.float64)
-
-
-def _empty_columns(tables: list[Table]) -> Array:
-    """For each flattened column: whether it is a gap in every row, like land in a sea's field."""
-    empty = np.ones(tables[0].rows[0].size, bool)
-    for table in tables:
-        for _, block in _blocks(table.rows):
-            empty &= np.isnan(block).all(axis=0)
-            if not empty.any():
-                return empty
-    return empty
-
-
-def refuse_gaps(where: str, table: Table, used: Array) -> None:
-    """Raise at the first gap or infinity. `used` says for each flattened column if it counts."""
-    if table.rows.dtype.kind != "f":
-        return
-    for start, block in _blocks(table.rows):
-        is_bad = ~np.isfinite(block) & used
-        if is_bad.any():
-            row, column = np.unravel_index(is_bad.argmax(), is_bad.shape)
-            value = block[row, column]
-            found = "a gap (NaN, a fill value or a masked value)" if np.isnan(value) else value
-            place = f"row {start + row + 1}, {table.label(int(column))}"
-            raise UserError(f"{where} holds {found} in {place}, counting from 1")
 
 
 def _read_sources(settings: UserData) -> _Sources:
@@ -73,18 +38,16 @@ def _read_sources(settings: UserData) -> _Sources:
         if table.names and list(map(plain_name, table.names)) != list(map(plain_name, names)):
             raise UserError(f"{where} has columns {table.names}, and the training data {names}")
 
-    used = ~_empty_columns(list(tables.values()))
-    if not used.any():
+    arrays = {split: table.rows for split, table in tables.items()}
+    used = used_columns(arrays.values())
+    if used is not None and not len(used):
         raise UserError(f"{settings.source.text} holds nothing but gaps")
     for split, table in tables.items():
         refuse_gaps(sources[split].text, table, used)
-    if used.all():
-        return _Sources(
-            {split: table.rows for split, table in tables.items()}, row_shape, names, None
-        )
-    in_shape = used.reshape(row_shape)
-    narrowed = {split: table.rows[:, in_shape] for split, table in tables.items()}
-    return _Sources(narrowed, row_shape, names, np.flatnonzero(used))
+    if used is not None:
+        is_used = np.isin(np.arange(math.prod(row_shape)), used).reshape(row_shape)
+        arrays = {split: rows[:, is_used] for split, rows in arrays.items()}
+    return _Sources(arrays, row_shape, names, used)
 
 
 def _split(tables: dict[str, Array], settings: UserData) -> dict[str, Indices]:
@@ -110,7 +73,7 @@ def _fit_scaling(table: Array, train: Indices, how: str) -> tuple[Doubles, Doubl
     training = np.zeros((len(table), 1), bool)
     training[train] = True
     low, high = np.full(table[0].size, np.inf), np.full(table[0].size, -np.inf)
-    for start, block in _blocks(table):
+    for start, block in flat_blocks(table):
         chosen = training[start : start + len(block)]
         low = np.minimum(low, block.min(0, where=chosen, initial=np.inf))
         high = np.maximum(high, block.max(0, where=chosen, initial=-np.inf))
@@ -161,7 +124,7 @@ def user_dataset(settings: UserData, world: World) -> Dataset:
             return
         end = 0
         for table in sources.tables.values():
-            for _, block in _blocks(table):
+            for _, block in flat_blocks(table):
                 rows[end : end + len(block)] = (block - offset) / scale
                 end += len(block)
 

@@ -19,6 +19,7 @@ _VALUE_KEEPING_STEPS = (
     "Permute",
     "Clone",
     "Slice",
+    "IndexSelect",
     "BackwardHookFunction",
 )
 

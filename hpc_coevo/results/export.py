@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.config.autoencoders import BuiltInModel
+from hpc_coevo.data.dataset import widened
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.blueprints import Layer, blueprint
 from hpc_coevo.nets.interface import ROLES
@@ -38,18 +39,25 @@ def _model_files(result: Result) -> dict[str, bytes]:
 
     best, data, files = result.arrays("best"), result.arrays("data"), {}
     shape = tuple(map(int, data["shape"]))
+    used = data.get("used_columns")
+    if used is not None:
+        files["used_columns.npy"] = _saved(lambda buffer: np.save(buffer, data["used_columns"]))
     if "layout" in best:
         layouts = json.loads(str(best["layout"]))
     else:
         model = result.model()
         assert isinstance(model, BuiltInModel)
+        if model.architecture == "dense" and used is not None:
+            shape, used = (len(used),), None  # it takes only those columns
         layers = blueprint(model, shape)
         layouts = {role: layout_of(sequential(layers[role])) for role in ROLES}
         files["model.py"] = _source(layers).encode()
         shape = shape if model.architecture == "convolutional" else (int(np.prod(shape)),)
     states: dict[str, Any] = {role: state_dict_of(best[role], layouts[role]) for role in ROLES}
     states["scaling"] = {
-        name: torch.tensor(data.get(name, np.full(shape, neutral))).reshape(shape)
+        name: torch.tensor(
+            widened(data.get(name, np.full(shape, neutral)), shape, used, neutral)
+        ).reshape(shape)
         for name, neutral in (("offset", 0.0), ("scale", 1.0))
     }
     for name, state in states.items():

@@ -9,8 +9,10 @@ import numpy as np
 from hpc_coevo.arrays import Array, Floats
 from hpc_coevo.config.autoencoders import BuiltInModel, Model, Training, UserModel
 from hpc_coevo.config.section import validated
-from hpc_coevo.data.columns import field_names, places_of
-from hpc_coevo.data.objects import stacked_columns
+from hpc_coevo.data.columns import Table, field_names, places_of
+from hpc_coevo.data.dataset import widened
+from hpc_coevo.data.gaps import refuse_gaps
+from hpc_coevo.data.objects import plain_array, stacked_columns
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES, Engine
 from hpc_coevo.store.results import ResultFile
@@ -44,7 +46,7 @@ class Result(ResultFile):
         """Named columns are matched by name. Also gives the order that undoes that."""
         names, wanted = field_names(rows), self.arrays("data").get("columns")
         if not names:
-            return np.asarray(rows), np.empty(0, np.int64)
+            return plain_array("the rows", rows), np.empty(0, np.int64)
         places = places_of(names if wanted is None else wanted.tolist(), names)
         return stacked_columns("the rows", rows, places), np.argsort(places)
 
@@ -56,9 +58,15 @@ class Result(ResultFile):
         if rows.ndim < 2 or not len(rows) or math.prod(rows.shape[1:]) != math.prod(shape):
             wanted = ", ".join(map(str, ("rows", *shape)))
             raise UserError(f"the model takes an array of shape ({wanted}), not {rows.shape}")
-        flat = (rows.reshape(len(rows), -1) - data.get("offset", 0.0)) / data.get("scale", 1.0)
+        used, flat = data.get("used_columns"), rows.reshape(len(rows), -1)
+        refuse_gaps("the array", Table(rows), used)
+        if used is not None:
+            flat = flat[:, used]
+        flat = (flat - data.get("offset", 0.0)) / data.get("scale", 1.0)
         table = np.ascontiguousarray(flat, np.float32)
-        engine, _ = build_engine(self.model(), Training(), table, shape, will_train=False)
+        engine, _ = build_engine(
+            self.model(), Training(), table, shape, will_train=False, used_columns=used
+        )
         if any(engine.size(role) != len(self._best(role)) for role in ROLES):
             raise UserError("these networks are not the ones that the run trained")
         return engine, engine.encode(encoder, np.arange(len(rows)))
@@ -68,9 +76,13 @@ class Result(ResultFile):
         return self._encoded(self._as_trained(rows)[0])[1]
 
     def reconstruct(self, rows: Any) -> Array:
-        """The rows after encoding and decoding, in their own shape, order of columns and units."""
+        """The rows after encoding and decoding, in their own shape, order of columns and units.
+
+        Columns that were left out, because they were gaps in every row, are NaN.
+        """
         rows, back = self._as_trained(rows)
         engine, codes = self._encoded(rows)
         data, flat = self.arrays("data"), engine.decode(self._best("decoder"), codes)
         output = np.asarray(flat * data.get("scale", 1) + data.get("offset", 0))
+        output = widened(output, rows.shape[1:], data.get("used_columns"))
         return output[:, back] if len(back) else output.reshape(rows.shape)

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpc_coevo.algorithm import Outcome, Summary
 from hpc_coevo.arrays import Doubles, Floats, State, nest
+from hpc_coevo.data.dataset import widened
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES
 from hpc_coevo.parallel.world import World
@@ -60,7 +61,10 @@ def _hold_out(context: CellContext, best: Member, loss: str) -> tuple[Summary, S
     # Users' files are often sorted by class, so their samples are spread over the split.
     step = 1 if "centroids" in data.description else max(1, len(data.test) // _SAMPLES)
     shown = data.test[::step][:_SAMPLES].copy()
-    return summary, {"inputs": data.rows[shown], "reconstructions": reconstruct(shown)}
+    samples = {"inputs": data.rows[shown], "reconstructions": reconstruct(shown)}
+    return summary, {
+        name: widened(rows, data.shape, data.used_columns) for name, rows in samples.items()
+    }
 
 
 def conclude(

@@ -52,7 +52,9 @@ def build_ring(settings: Settings, seeds: Seeds, world: World) -> CellRing:
     ring = settings.table("ring", Ring) if "ring" in settings.tables else Ring(cells=1)
 
     def prepare() -> tuple[CellContext, str]:
-        engine, layout = build_engine(model, training, data.rows, data.shape, world.node_rank)
+        engine, layout = build_engine(
+            model, training, data.rows, data.shape, world.node_rank, used_columns=data.used_columns
+        )
         if training.loss == "cross-entropy" and not engine.sigmoid_output:
             raise UserError(
                 "cross-entropy needs a decoder that ends in a sigmoid; "
