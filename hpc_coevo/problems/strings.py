@@ -6,17 +6,26 @@ from hpc_coevo.arrays import Bits, Doubles
 from hpc_coevo.jit.compiler import kernel
 from hpc_coevo.problems.problem import Problem, Space
 
-_SIDE = 9  # of a pattern
+_SIDE = 9  # of a pattern, in pixels
+_TRAP_BITS = 5
+_EIGHT_ONES = 0x0101010101010101  # as bytes, seen as one word
 
 
 @kernel
 def _hiff(strings: Bits, blocks: Bits, fitness: Doubles) -> None:
+    """Join neighbouring `blocks` level by level.
+
+    A block is 1 if it is all zeros, 2 if it is all ones and 0 if it is mixed, so AND joins two.
+    """
     for row in range(len(strings)):
-        count, worth, total = strings.shape[1], 1, strings.shape[1]
+        count = strings.shape[1]  # of blocks at this level
+        worth = 1  # of one that is not mixed
+        total = count
         for at in range(count):
-            blocks[at] = strings[row, at] + 1  # 1 is all zeros, 2 all ones and 0 mixed
+            blocks[at] = strings[row, at] + 1
         while count > 1:
-            count, worth = count // 2, 2 * worth
+            count //= 2
+            worth *= 2
             for at in range(count):
                 blocks[at] = blocks[2 * at] & blocks[2 * at + 1]
                 total += worth * (blocks[at] != 0)
@@ -33,13 +42,14 @@ def hiff(strings: Bits) -> Doubles:
 def royal_road(strings: Bits) -> Doubles:
     """Each aligned block of eight ones is worth 8."""
     blocks = np.ascontiguousarray(strings).view(np.uint64)
-    return np.asarray(8.0 * (blocks == 0x0101010101010101).sum(axis=1))
+    return np.asarray(8.0 * (blocks == _EIGHT_ONES).sum(axis=1))
 
 
 def trap(strings: Bits) -> Doubles:
     """A block of five is worth 5 if all are ones, and otherwise one less than its zeros."""
-    ones = strings.reshape(len(strings), -1, 5).sum(axis=2, dtype=np.int8)
-    return np.asarray(np.where(ones == 5, 5, 4 - ones).sum(axis=1, dtype=np.float64))
+    ones = strings.reshape(len(strings), -1, _TRAP_BITS).sum(axis=2, dtype=np.int8)
+    worths = np.where(ones == _TRAP_BITS, _TRAP_BITS, _TRAP_BITS - 1 - ones)
+    return np.asarray(worths.sum(axis=1, dtype=np.float64))
 
 
 @kernel
@@ -52,6 +62,7 @@ def _count_ones(strings: Bits, fitness: Doubles) -> None:
 
 
 def max_ones(strings: Bits) -> Doubles:
+    """The number of ones in each row of `strings`."""
     fitness = np.empty(len(strings))
     _count_ones(np.ascontiguousarray(strings), fitness)
     return fitness
@@ -64,7 +75,10 @@ class BitBenchmark(Problem):
         functions = {"max-ones": max_ones, "hiff": hiff, "royal-road": royal_road, "trap": trap}
         self._function, self.space = functions[name], Space(size, "max")
         self.optimum = size * size.bit_length() if name == "hiff" else size
-        self.mask = rng.integers(1 if name == "max-ones" else 2, size=size, dtype=np.uint8)
+        if name == "max-ones":
+            self.mask = np.zeros(size, np.uint8)
+        else:
+            self.mask = rng.integers(2, size=size, dtype=np.uint8)
         self.order = rng.permutation(size) if shuffled else None
 
     def __call__(self, solutions: Bits) -> Doubles:
@@ -81,9 +95,8 @@ class NearestOf(Problem):
         self._strings, self.space = strings, Space(strings.shape[1], "min")
 
     def __call__(self, solutions: Bits) -> Doubles:
-        return np.asarray(
-            np.min([max_ones(solutions ^ string) for string in self._strings], axis=0)
-        )
+        distances = [max_ones(solutions ^ string) for string in self._strings]
+        return np.asarray(np.min(distances, axis=0))
 
 
 def pattern(name: str) -> Bits:
@@ -91,6 +104,7 @@ def pattern(name: str) -> Bits:
     rows, columns = np.indices((_SIDE, _SIDE))
     box = (rows % (_SIDE - 1) == 0) | (columns % (_SIDE - 1) == 0)
     cross = (rows == columns) | (rows + columns == _SIDE - 1)
-    letters = np.array(list({"box": "BBBB", "cross": "XXXX"}.get(name, name)))
+    spelt_out = {"box": "BBBB", "cross": "XXXX"}.get(name, name)
+    letters = np.array(list(spelt_out))
     quadrant = 2 * (rows > _SIDE // 2) + (columns > _SIDE // 2)
     return np.asarray(np.where(letters[quadrant] == "B", box, cross), np.uint8).ravel()

@@ -1,29 +1,28 @@
-"""An instance file's lines, and errors that point at them."""
+"""What the readers of instance files have in common: their lines, and their limits."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from hpc_coevo.errors import UserError
+from hpc_coevo.textfiles import BadFile, open_text
 
 MAX_VARIABLES = 1_000_000
-EXACT = 2**53  # whole numbers from here on are not all floats
-
-Line = tuple[int, list[str]]
+EXACT_LIMIT = 2**53  # from here on, not every whole number is a float
 
 
-class BadFile(UserError):
-    def __init__(self, path: Path, line: int, cause: str) -> None:
-        super().__init__(f"{path}, line {line}: {cause}")
+class Line(NamedTuple):
+    number: int  # from 1
+    words: list[str]
 
 
 def lines_of(path: Path) -> Iterator[Line]:
-    """The number and the words of each line that has any."""
+    """Each line that has any words. The file may be compressed."""
     # Only comments may hold anything but ASCII, so their encoding does not matter.
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if "\0" in line:
+    with open_text(path, errors="replace") as file:
+        for number, text in enumerate(file, 1):
+            if "\0" in text:
                 raise BadFile(
                     path, number, "this is not plain text; unpack it, or save it as UTF-8"
                 )
-            if words := line.split():
-                yield number, words
+            if words := text.split():
+                yield Line(number, words)

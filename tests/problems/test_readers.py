@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import lzma
 import re
 
 import numpy as np
@@ -11,6 +14,7 @@ from hpc_coevo.problems.dimacs import read_dimacs
 from hpc_coevo.problems.knapsack_files import read_knapsack
 
 CNF = "p cnf 3 2\n1 -2 0\n2 3 0\n"
+NUMBERED = "3\n0 6 5\n1 4 3\n2 3 3\n7\n"
 ORLIB = "3 2 11.5\n4.5 7 1\n1 2 3\n3 2 1\n3 5\n"
 
 
@@ -84,15 +88,38 @@ def test_knapsack_pairs(tmp_path, text):
     assert (problem.profits.tolist(), problem.weights.tolist()) == ([4, 7, 1], [[1, 2, 3]])
 
 
+@pytest.mark.parametrize("text", [NUMBERED, "3 7\n1 6 5\n2 4 3\n3 3 3\n"])
+def test_numbered_items(tmp_path, text):
+    problem = read_knapsack(written(tmp_path, text, "items.in"), None)
+    every_choice = np.indices((2, 2, 2), np.uint8).reshape(3, -1).T
+    assert problem(every_choice).tolist() == [0, 3, 4, 7, 6, -1, -1, -4]
+
+
+@pytest.mark.parametrize(("library", "suffix"), [(gzip, "gz"), (bz2, "bz2"), (lzma, "xz")])
+def test_instances_may_be_compressed(tmp_path, library, suffix):
+    def packed(text, name, end=None):
+        path = tmp_path / f"{name}.{suffix}"
+        path.write_bytes(library.compress(text.encode())[:end])
+        return path
+
+    assert read_dimacs(packed(CNF, "f.cnf")).clauses == [[1, -2], [2, 3]]
+    assert read_dimacs(packed("3 -1 0\nh 1 2 0\n", "f.wcnf")).weights == [3, 4]
+    assert read_knapsack(packed(ORLIB, "k.txt"), None).optimum == 11.5
+    with pytest.raises(UserError, match="cut short"):
+        read_dimacs(packed("3 -1 0\nh 1 2 0\n", "f.wcnf", -4))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (ORLIB[:-3], "line 5: the file ends 1 numbers short"),
-        (ORLIB + "7\n", "line 6: 1 numbers follow"),
+        (ORLIB[:-3], "line 5: the file ends 1 number short"),
+        (ORLIB + "7\n", "line 6: there is more than the header announces: 1 number"),
         (ORLIB.replace("4.5", "4,5"), "line 2: '4,5' is not a number"),
         (ORLIB.replace("11.5", "50"), "line 1: the stated optimum 50 is impossible"),
         (ORLIB.replace("\n", " "), "line 1: the layout is ambiguous"),
         ("2 1\n5 1\n1 1\n1 1\n", "line 1: the layout is ambiguous"),
+        (NUMBERED[:-2], "line 4: the file ends 1 number short of the capacity"),
+        (NUMBERED.replace("2 3 3", "5 3 3"), "line 4: this should be item 2"),
         ("4000000000 1 0\n1\n", "line 1: there cannot be 4000000000 items"),
         ("2\n" + ORLIB * 2, "set problem.instance to a number from 1 to 2"),
     ],
