@@ -14,6 +14,8 @@ from hpc_coevo.execution.checking import check
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 BIN = Path(sys.executable).parent
+MEMBER_BYTES = 250e3  # at the default sizes; `many_ranks` measures two of them
+LINK_BYTES_A_SECOND = 1e9  # assumed: about that of 10 Gbit Ethernet
 
 
 def launch(ranks, settings):
@@ -32,15 +34,22 @@ def launch(ranks, settings):
             }
 
 
-def _model(seconds, cells=1024):
-    """Efficiency of a lockstep ring whose generations take times drawn from the measured ones."""
-    rng, clock = np.random.default_rng(0), np.zeros(cells)
-    voted = 0
-    for _ in range(400):
-        done = clock + rng.choice(seconds, cells)
-        clock = np.maximum(np.maximum(done, voted), np.maximum(np.roll(done, 1), np.roll(done, -1)))
-        voted = clock.max()  # counted a generation later
-    return 400 * seconds.mean() / clock.max()
+def modelled_sync_efficiency(seconds, cells=1024, generations=400):
+    """Simulate a `sync` ring, one rank a cell, whose generations take times drawn from `seconds`.
+
+    A cell goes on when it and both its neighbours are done, and the vote has been counted that
+    all ranks cast a generation earlier. Sending then adds the same share to every generation.
+    """
+    rng = np.random.default_rng(0)
+    clocks = np.zeros(cells)
+    vote_complete = 0
+    for _ in range(generations):
+        done = clocks + rng.choice(seconds, cells)
+        neighbours_done = np.maximum(np.roll(done, 1), np.roll(done, -1))
+        clocks = np.maximum(np.maximum(done, neighbours_done), vote_complete)
+        vote_complete = clocks.max()
+    sending_share = 2 * MEMBER_BYTES / LINK_BYTES_A_SECOND / seconds.mean()
+    return generations * seconds.mean() / clocks.max() / (1 + sending_share)
 
 
 def two_ranks(rounds=7):
@@ -52,7 +61,6 @@ def two_ranks(rounds=7):
             runs[mode].append(launch(2, common | {"ring.cells": 6, "ring.exchange": mode}))
     one = np.median([run["train_seconds"] for run in runs["one"]])
     seconds = np.concatenate([run["history/compute_seconds"].ravel() for run in runs["sync"]])
-    wire = 2 * 250e3 / 1e9 / seconds.mean()  # two members a generation at 1 GB/s
 
     def row(mode):
         efficiency = one / np.median([run["train_seconds"] for run in runs[mode]])
@@ -60,11 +68,11 @@ def two_ranks(rounds=7):
             [r["wait_seconds"] / (r["wait_seconds"] + r["compute_seconds"]) for r in runs[mode]]
         )
         staleness = np.mean([run["history/staleness"] for run in runs[mode]])
-        modelled = (_model(seconds) if mode == "sync" else 1) / (1 + wire)
-        return mode, f"{efficiency:.0%}", f"{waiting:.1%}", f"{staleness:.1f}", f"{modelled:.0%}"
+        return mode, f"{efficiency:.0%}", f"{waiting:.1%}", f"{staleness:.1f}"
 
-    header = "exchange", "efficiency", "time in exchange", "mean staleness", "model: 1,024 ranks"
+    header = "exchange", "efficiency", "time in exchange", "mean staleness"
     table("Two ranks on two cores", header, map(row, ("sync", "async")))
+    print(f"\nModel: `sync` at 1,024 ranks has {modelled_sync_efficiency(seconds):.0%}")
 
 
 def many_ranks():
