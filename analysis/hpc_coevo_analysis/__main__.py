@@ -6,7 +6,8 @@ from hpc_coevo_analysis import AnalysisError, report
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("hpc-coevo-report", description=report.__doc__)
+    description = "Write index.html, figures and tables for one or more results folders."
+    parser = argparse.ArgumentParser("hpc-coevo-report", description=description)
     parser.add_argument("results", nargs="+", help="one or more results folders")
     parser.add_argument("--out", default="report", help="the folder to write to")
     parser.add_argument("--by", action="append", default=[], help="compare along this setting only")

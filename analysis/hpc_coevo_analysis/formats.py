@@ -7,51 +7,46 @@ from typing import Any
 
 import pandas as pd
 
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*`"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
+from hpc_coevo_analysis import latex
+
+_FORMULA = re.compile(r"\s*[=+@-]")  # how text begins that a spreadsheet would evaluate
 
 
-def cell(value: Any) -> str:
-    """A value for reading: four digits, but every digit before the point."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+def _readable(value: Any) -> str:
+    """A value on one line. A number gets four or five digits, and all of those before the point."""
+    if value is None:
         return ""
-    if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if 1e4 <= abs(value) < 1e15
-            else f"{value:,.5g}"
-            if abs(value) >= 100
-            else f"{value:.4g}"
-        )
-    return " ".join(str(value).split())
+    if not isinstance(value, float):
+        return " ".join(str(value).split())
+    if math.isnan(value):
+        return ""
+    if 1e4 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    if abs(value) >= 100:
+        return f"{value:,.5g}"
+    return f"{value:.4g}"
 
 
 def cells(table: pd.DataFrame, escape: Callable[[str], str] = str) -> list[list[str]]:
+    """The header and the rows as text for reading, each cell passed through `escape`."""
     rows = [list(table.columns), *table.to_numpy(object).tolist()]
-    return [[escape(cell(value)) for value in row] for row in rows]
+    return [[escape(_readable(value)) for value in row] for row in rows]
 
 
 def to_csv(table: pd.DataFrame) -> str:
     """Full precision. A quote goes before text that a spreadsheet would take for a formula."""
     safe = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        risky = (
-            v for v in table[name].unique() if isinstance(v, str) and re.match(r"\s*[=+@-]", v)
-        )
-        if quoted := {text: f"'{text}" for text in risky}:
-            safe[name] = table[name].replace(quoted)
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        texts = [value for value in table[column].unique() if isinstance(value, str)]
+        quoted = {text: f"'{text}" for text in texts if _FORMULA.match(text)}
+        if quoted:
+            safe[column] = table[column].replace(quoted)
     return safe.to_csv(index=False, lineterminator="\n")
 
 
 def to_markdown(table: pd.DataFrame) -> str:
+    """A table in GitHub's Markdown."""
+
     def escape(text: str) -> str:
         text = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", text)
         return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -62,8 +57,7 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 def to_latex(table: pd.DataFrame) -> str:
     """A tabular that needs no package."""
-    escaped = cells(table, lambda text: text.translate(str.maketrans(_LATEX)))
-    header, *rows = (" & ".join(row) + r" \\" for row in escaped)
+    header, *rows = (" & ".join(row) + r" \\" for row in cells(table, latex.escape))
     columns = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in table.dtypes)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -1,3 +1,6 @@
+import doctest
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -7,13 +10,15 @@ import pandas as pd
 import pytest
 
 import hpc_coevo
+import hpc_coevo_analysis
 from hpc_coevo_analysis import AnalysisError, load, report
+from hpc_coevo_analysis.formats import to_latex
 from hpc_coevo_analysis.grouping import panels_of
-from support import ROOT, SMALL_RING, command, need
+from support import ROOT, SMALL_RING, command, interrupted, need
 
 pytestmark = pytest.mark.xdist_group("analysis")
 
-NAMES = "<b>a_b & 5%", "=1+1", "[x] $a$ \\ | #{}~^"
+NAMES = "<b>a_b & 5%", "=1+1", "[x] $a$ \\ | #{}~^ \N{GREEK SMALL LETTER ALPHA} é 中文 🙂"
 SEARCH = {
     "algorithm": "ga",
     "problem.name": "max-ones",
@@ -84,14 +89,54 @@ def test_names_stay_text(written):
         assert ",=" not in path.read_text()
 
 
+def compile_latex(body, folder):
+    document = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    (folder / "t.tex").write_text(document)
+    subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=folder, check=True, timeout=60)
+    assert (folder / "t.pdf").exists()
+
+
 def test_the_latex_compiles(written, tmp_path):
     need("pdflatex")
     body = "\n\n".join(path.read_text() for path in written.glob("tables/*.tex"))
-    (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
-    )
-    subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, timeout=60)
-    assert body.count("tabular") == 8 and (tmp_path / "t.pdf").exists()
+    assert body.count("tabular") == 8
+    compile_latex(body, tmp_path)
+
+
+def test_any_character_compiles_and_names_stay_distinct(tmp_path):
+    need("pdflatex")
+    codes = [*range(0x500), *range(0x1E00, 0x2300), 0x4E2D, 0x6587, 0xD800, 0xFEFF, 0x1F642]
+    names = ["".join(map(chr, codes[start : start + 16])) for start in range(0, len(codes), 16)]
+    tabular = to_latex(pd.DataFrame({"name": names}, dtype=object))
+    compile_latex(tabular, tmp_path)
+    assert tabular.isascii()
+    names = ["\N{GREEK SMALL LETTER ALPHA}=1", "Müller", "中", "文", "a--b"]
+    assert to_latex(pd.DataFrame({"name": names})).splitlines()[4:9] == [
+        r"$\alpha$=1 \\",
+        r"M\"{u}ller \\",
+        r"{[}U+4E2D{]} \\",
+        r"{[}U+6587{]} \\",
+        r"a-{}-{}b \\",
+    ]
+
+
+def test_one_of_anything_is_singular(tmp_path):
+    hpc_coevo.run(SEARCH, tmp_path)
+    page = report(tmp_path, tmp_path / "report", figures=2).read_text()
+    assert "1 finished run from" in page and "1 more figure." in page
+
+
+def test_the_examples_in_docstrings_and_docs_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hpc_coevo.run(SMALL_RING | {"trials": 2, "sweep": {"ring.cells": [2, 3]}}, "runs/a")
+    hpc_coevo.run(SEARCH | {"trials": 2}, "runs/b")
+    public = {name: getattr(hpc_coevo_analysis, name) for name in hpc_coevo_analysis.__all__}
+    for name, thing in public.items():
+        examples = doctest.DocTestParser().get_doctest(thing.__doc__, public, name, None, None)
+        outcome = doctest.DocTestRunner().run(examples)
+        assert outcome.attempted and not outcome.failed
+    exec(re.search(r"```python(.*?)```", (ROOT / "docs/analysis.md").read_text(), re.DOTALL)[1])
+    assert "ring.cells" in (tmp_path / "report/index.html").read_text()
 
 
 def test_by_and_against_steer_the_comparison(sweep):
@@ -171,6 +216,26 @@ def test_a_half_done_sweep_says_what_it_lacks(tmp_path):
     assert not list(tmp_path.glob("report/figures/*"))
     shutil.rmtree(tmp_path / "runs")
     assert "5 missing" in report(tmp_path, tmp_path / "report").read_text()
+
+
+def test_an_unfinished_run_shows_what_its_claim_says(tmp_path):
+    interrupted(SMALL_RING, tmp_path)
+    ((state, detail),) = load(tmp_path).unfinished[["state", "detail"]].to_numpy()
+    (path,) = tmp_path.glob("state/*.claim")
+    claim = json.loads(path.read_text())
+    assert (state, detail) == ("stopped", f"at {claim['progress']}")
+    assert "1 stopped" in report(tmp_path, tmp_path / "report").read_text()
+
+    path.write_text(json.dumps(claim | {"stopped": False, "host": "node7", "updated": 86_400}))
+    page = report(tmp_path, tmp_path / "report").read_text()
+    assert "1 running or killed" in page and "on node7, 1970-01-02 00:00:00 UTC" in page
+
+    path.with_suffix(".failure").write_text(json.dumps("bad \udcff byte"))
+    assert r"bad \udcff byte" in report(tmp_path, tmp_path / "report").read_text()
+
+    (tmp_path / "runs").mkdir(exist_ok=True)
+    (tmp_path / "runs" / f"{path.stem}.h5").touch()
+    assert load(tmp_path).unfinished["state"].tolist() == ["unreadable"]
 
 
 def test_the_daga_papers_figures(tmp_path):

@@ -9,17 +9,21 @@ from matplotlib.figure import Figure
 from hpc_coevo_analysis.figures import style
 from hpc_coevo_analysis.figures.style import Drawing
 from hpc_coevo_analysis.grouping import Panel
-from hpc_coevo_analysis.loading import Study
-from hpc_coevo_analysis.tables import values
+from hpc_coevo_analysis.study import Array, Curve, Study
 
 
 def _fitness_label(panel: Panel) -> str:
-    return f"best fitness ({'higher' if panel.first('goal') == 'max' else 'lower'} is better)"
+    return f"best fitness ({'higher' if panel.shared('goal') == 'max' else 'lower'} is better)"
 
 
 def _final(panel: Panel) -> Figure:
-    finals = [values(group, "best_fitness") for group in panel.groups]
+    finals = [group.values("best_fitness") for group in panel.groups]
     return style.boxplot(panel, finals, _fitness_label(panel))
+
+
+def _best_so_far(curve: Curve, evaluations: Array) -> Array:
+    latest_improvement = np.searchsorted(curve.steps, evaluations, side="right") - 1
+    return curve.values[latest_improvement]
 
 
 def _progress(study: Study, panel: Panel) -> Figure:
@@ -27,12 +31,11 @@ def _progress(study: Study, panel: Panel) -> Figure:
     lines = []
     for group in panel.groups[: style.MOST_GROUPS]:
         curves = [study.curves[run] for run in group.runs.index]
-        first, last = (
-            max(curve.steps[0] for curve in curves),
-            values(group, "evaluations_used").max(),
-        )
-        x = np.unique(np.geomspace(max(first, last / 1000), last, 200).round())
-        trials = [c.values[np.searchsorted(c.steps, x, side="right") - 1] for c in curves]
+        last = group.values("evaluations_used").max()
+        # The line begins once every trial has a value, and spans three decades at most.
+        first = max(last / 1000, *(curve.steps[0] for curve in curves))
+        x = np.unique(np.geomspace(first, last, style.LINE_POINTS).round())
+        trials = [_best_so_far(curve, x) for curve in curves]
         lines.append((group, x, np.array(trials)))
     style.bands(figure, axes, lines)
     style.logarithmic(axes, "x", counts=True)
@@ -43,12 +46,14 @@ def _progress(study: Study, panel: Panel) -> Figure:
 
 
 def _ecdf(panel: Panel) -> Figure:
+    """The empirical distribution function of the evaluations that it took to reach the target."""
     figure, axes = style.plot(panel.label, "evaluations", "share of trials at the target")
     groups, handles = panel.groups[: style.MOST_GROUPS], []
-    first = min(values(group, "evaluations").min() for group in groups) / 2
+    first = min(group.values("evaluations").min() for group in groups) / 2
     for number, group in enumerate(groups):
-        times = np.sort(values(group, "evaluations")[values(group, "solved") > 0])
-        x = [first, *times, group.settings["search.budget"]]
+        times = np.sort(group.values("evaluations")[group.values("solved") > 0])
+        budget = group.settings.get("search.budget", group.values("evaluations_used").max())
+        x = [first, *times, budget]
         shares = np.minimum(np.arange(len(x)), len(times)) / len(group.runs)
         handles += axes.step(x, shares, where="post", **style.line_style(number))
     axes.set_ylim(-0.03, 1.03)
@@ -58,9 +63,12 @@ def _ecdf(panel: Panel) -> Figure:
 
 
 def optimiser_drawings(study: Study, panel: Panel) -> Iterator[Drawing]:
+    """The figures for a panel of optimisers."""
     caption = "Best so far. The line is the median of the trials, and the band their middle half."
     yield Drawing("progress", caption, partial(_progress, study, panel))
-    if np.isfinite(panel.first("target")):
+    if np.isfinite(panel.shared("target")):
         caption = "Trials that have reached the target, out of all finished ones."
         yield Drawing("ecdf", caption, partial(_ecdf, panel))
-    yield Drawing("final-fitness", "Final fitness; a dot is a trial.", partial(_final, panel), True)
+    yield Drawing(
+        "final-fitness", "Final fitness; a dot is a trial.", partial(_final, panel), detail=True
+    )
