@@ -53,8 +53,7 @@ def read_run(path: Path, folder: Path) -> Run:
 
         facts = {name: _attribute(root, name) for name in ("name", "trial", "ranks")}
         facts |= {"seed": settings.pop("seed"), "family": family, "path": str(path)}
-        summary = file["summary"]
-        facts |= {name: _attribute(summary.id, name) for name in summary.attrs}
+        facts |= _all_attributes(h5py.h5g.open(root, b"summary"))
         curve = _ring_curve(file) if family == "ring" else _search_curve(file)
         return Run(_attribute(root, "id"), path, folder, settings, facts, curve, used_files)
 
@@ -91,8 +90,20 @@ def _attribute(group: h5py.h5g.GroupID, name: str) -> Any:
     """A scalar. h5py's own `attrs` takes several times as long, and a sweep has very many."""
     attribute = h5py.h5a.open(group, name.encode())
     value: Any = np.empty((), attribute.dtype)
-    attribute.read(value)
+    attribute.read(value, _memory_type(value.dtype))
     return value[()].decode() if value.dtype.hasobject else value[()]
+
+
+@functools.cache
+def _memory_type(dtype: np.dtype[Any]) -> h5py.h5t.TypeID:
+    """h5py would otherwise build this again for every value that it reads."""
+    return h5py.h5t.py_create(dtype)
+
+
+def _all_attributes(group: h5py.h5g.GroupID) -> dict[str, Any]:
+    names: list[bytes] = []
+    h5py.h5a.iterate(group, names.append)
+    return {name: _attribute(group, name) for name in map(bytes.decode, names)}
 
 
 def _optional(group: h5py.h5g.GroupID, name: str, default: Any) -> Any:

@@ -44,11 +44,12 @@ def _ways_to_each_sum(ranks: tuple[int, ...], size: int) -> Array:
     ways = np.zeros((size + 1, sum(ranks[-size:]) + 1))  # by how many are chosen, and their sum
     ways[0, 0] = 1
     for seen, rank in enumerate(ranks):
-        # Any earlier choice can take this rank too. Only a corner of the table holds choices.
-        most_chosen = min(seen, size - 1)
-        highest_sum = sum(ranks[seen - most_chosen : seen])
-        earlier = ways[: most_chosen + 1, : highest_sum + 1].copy()
-        ways[1 : most_chosen + 2, rank : rank + highest_sum + 1] += earlier
+        # Any earlier choice can take this rank too. Only those that can still reach `size` matter.
+        fewest = max(0, size - (len(ranks) - seen))
+        most = min(seen, size - 1)
+        low, high = sum(ranks[:fewest]), sum(ranks[seen - most : seen]) + 1
+        earlier = ways[fewest : most + 1, low:high].copy()
+        ways[fewest + 1 : most + 2, low + rank : high + rank] += earlier
     return np.array(ways[size])
 
 
