@@ -12,6 +12,7 @@ from hpc_coevo.errors import UserError
 # What pandas, R and Arrow call a column of row labels that had no name.
 _UNNAMED = re.compile(r"|unnamed: 0(\.\d+)*|row\.?names|\.\.\.1|level_0|__index_level_\d+__")
 _COUNTER_NAME = re.compile(r"#|(row[ _.]?)?(id|idx|index|no\.?|nr\.?|num|number)|row|obs")
+_SUMMARY_NAME = re.compile(r"((grand )?totals?|sum|mean|average):?")
 _FEWEST_COUNTED_ROWS = 5  # fewer values than this often count up by chance
 _TOTAL_TOLERANCE = 1e-4  # a total may have been rounded
 
@@ -63,6 +64,11 @@ def without_counters(where: str, table: Table, settings: UserData) -> Table:
         if not is_counter:
             kept.append(column)
     return table.with_columns(kept) if kept else table
+
+
+def is_called_total(cells: list[str]) -> bool:
+    """Whether a row has a label such as "Total"."""
+    return any(_SUMMARY_NAME.fullmatch(plain_name(cell)) for cell in cells)
 
 
 @np.errstate(all="ignore")

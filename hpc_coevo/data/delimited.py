@@ -19,7 +19,7 @@ from hpc_coevo.arrays import Doubles
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.data.cells import cell_value, filled
 from hpc_coevo.data.columns import NUMERIC_KINDS, Table, column_label
-from hpc_coevo.data.counters import ends_in_totals, without_counters
+from hpc_coevo.data.counters import ends_in_totals, is_called_total, without_counters
 from hpc_coevo.data.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -116,16 +116,23 @@ def _bad_cell(layout: Layout, row: Row, column: int) -> BadFile:
 
 
 def finished_table(
-    layout: Layout, values: Doubles, rows: Callable[[], Iterable[Row]], settings: UserData
+    layout: Layout,
+    values: Doubles,
+    last_cells: list[str],
+    last_line: Callable[[], int],
+    settings: UserData,
 ) -> Table:
-    """The values with their names, and without row counters or a last row of totals."""
+    """The values with their names, and without row counters or a last row of totals.
+
+    `last_cells` are those of the last row. Finding its line is slow, and only a message needs it.
+    """
     names = [layout.names[column] for column in layout.kept] if layout.names else []
     values = values[:-1] if settings.totals else values
     table = without_counters(layout.where, Table(values, names, layout.kept), settings)
-    if settings.totals is None and ends_in_totals(table.rows):
-        cause = "this row is the total of the rows above it"
+    if settings.totals is None and (is_called_total(last_cells) or ends_in_totals(table.rows)):
+        cause = "this row is the total, or another summary, of the rows above it"
         advice = "set data.totals to true to leave it out, or to false if it is data"
-        raise BadFile(layout.where, max(row.line for row in rows()), f"{cause}; {advice}")
+        raise BadFile(layout.where, last_line(), f"{cause}; {advice}")
     return table
 
 
@@ -167,6 +174,9 @@ class _TextFile:
     def rows(self) -> Iterator[Row]:
         with open_text(self.path) as file:
             yield from split_lines(str(self.path), file, self.separator)
+
+    def last_row(self) -> Row:
+        return max(self.rows(), key=lambda row: row.line)
 
     def _parsed(self, decimal: str) -> pd.DataFrame:
         above = self.first_lines[: self.layout.lines_above_data]
@@ -216,7 +226,13 @@ def read_delimited(path: Path, settings: UserData) -> Table:
         elif decimal == ",":
             frame = file.regular_frame(decimal)
     decimal = decimal or "."
-    values = None if frame is None else _values(frame, layout.kept, decimal)
-    if values is None or not np.isfinite(values).all():
-        values = checked_values(layout, file.rows(), decimal)
-    return finished_table(layout, values, file.rows, settings)
+    if frame is not None:
+        values = _values(frame, layout.kept, decimal)
+        if np.isfinite(values).all():
+            last_cells = [str(cell) for cell in frame.iloc[-1]]
+            return finished_table(
+                layout, values, last_cells, lambda: file.last_row().line, settings
+            )
+    values = checked_values(layout, file.rows(), decimal)
+    last = file.last_row()
+    return finished_table(layout, values, last.cells, lambda: last.line, settings)

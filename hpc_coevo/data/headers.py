@@ -12,7 +12,9 @@ from hpc_coevo.data.separators import Row
 from hpc_coevo.textfiles import BadFile
 
 _COMPARED_ROWS = 20  # that a first row of numbers is compared with
-_YEARS = 1800, 2200
+_FIRST_YEAR = 1800
+_LAST_YEAR = 2200
+_LARGE = 100  # as wavelengths are, and ratings are not
 _SORTED_BY_DESIGN = 8  # so many values are in order by chance once in 20,000 rows
 _FAR = 3  # a label lies more than so many ranges of its column from the column's mean
 
@@ -32,8 +34,11 @@ def without_titles(rows: list[Row], spaced: bool) -> list[Row]:
     for at, row in enumerate(rows):
         words = filled(row.cells)
         above_numbers = at + 1 == len(rows) or any(map(is_number, rows[at + 1].cells))
-        if spaced and len(words) > usual and is_text(words[0]) and _is_prose(words):
-            continue
+        if spaced and is_text(words[0]) and _is_prose(words):
+            below = filled(rows[at + 1].cells) if at + 1 < len(rows) else []
+            above_names = len(set(below)) == usual > 1 and all(map(is_text, below))
+            if len(words) > usual or above_names:
+                continue
         has_empty_corner = not row.cells[0].strip() and used_width(row.cells) == usual
         if (len(words) >= least or has_empty_corner) and all(map(is_text, words)):
             if len(words) >= usual or above_numbers:
@@ -50,21 +55,29 @@ def without_titles(rows: list[Row], spaced: bool) -> list[Row]:
 
 
 def _is_prose(words: list[str]) -> bool:
-    return 2 * sum(map(is_text, words)) > len(words)
+    """Whether the words are mostly text, or begin as "Date: 2024" does."""
+    return 2 * sum(map(is_text, words)) > len(words) or words[0].endswith(":")
 
 
 def _value(cell: str) -> float:
     return next(iter(readings(cell).values()), np.nan)
 
 
-def _is_scale(values: Doubles) -> bool:
-    """Whether the values are in order, and are evenly spaced, years or very many."""
+def _is_in_order(values: Doubles) -> bool:
     steps = np.diff(values)
-    if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
+    return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
+
+
+def _is_scale(values: Doubles) -> bool:
+    """Whether the values are in order, and are years, evenly spaced or very many."""
+    if not _is_in_order(values):
         return False
-    are_years = ((values >= _YEARS[0]) & (values <= _YEARS[1]) & (values % 1 == 0)).all()
+    are_years = ((values >= _FIRST_YEAR) & (values <= _LAST_YEAR) & (values % 1 == 0)).all()
+    steps = np.diff(values)
     are_even = len(steps) > 1 and np.allclose(steps, steps[0], atol=0)
-    return bool(are_years or are_even or len(values) >= _SORTED_BY_DESIGN)
+    # Three small numbers, such as ratings, are often evenly spaced by chance.
+    is_telling = len(values) > 3 or (values >= _LARGE).all()
+    return bool(are_years or (are_even and is_telling) or len(values) >= _SORTED_BY_DESIGN)
 
 
 @np.errstate(all="ignore")
@@ -76,24 +89,25 @@ def _could_be_labels(rows: list[Row]) -> bool:
     complete = [row.cells for row in rows[:_COMPARED_ROWS] if len(row.cells) > numeric[-1]]
     values = np.array([[_value(cells[at]) for at in numeric] for cells in complete])
     first, below = values[0], values[1:][np.isfinite(values[1:]).all(axis=1)]
-    steps = np.diff(first)
-    counts_columns = first[0] in (0, 1) and (steps == 1).all()
+    counts_columns = first[0] in (0, 1) and (np.diff(first) == 1).all()
     if counts_columns and len(first) > 2:
         return True
     if len(below) < 2:
         return False
 
     # pandas heads unnamed columns 0, 1. Those are common values too, so more must speak for it.
+    is_pandas_header = counts_columns and first[0] == 0
     in_digits = all(rows[0].cells[at].strip().isdigit() for at in numeric)
-    if counts_columns and in_digits and (first[0] == 0 or len(first) == 2):
-        out_of_range = ((first < below.min(axis=0)) | (first > below.max(axis=0))).any()
-        if (below % 1 != 0).any() or (first[0] == 0 and out_of_range):
-            return True
-    if _is_scale(first) and 2 * sum(map(_is_scale, below)) < len(below):
-        return True
-    in_order = len(steps) > 0 and ((steps > 0).all() or (steps < 0).all())
+    out_of_range = (first < below.min(axis=0)) | (first > below.max(axis=0))
+    above_fractions = (np.mean(below % 1 != 0, axis=0) > 0.5).all()
     far_off = abs(first - below.mean(axis=0)) > _FAR * np.ptp(below, axis=0)
-    return bool(in_order and far_off.all())
+    signs = [
+        in_digits and is_pandas_header and (out_of_range.any() or (below % 1 != 0).any()),
+        in_digits and above_fractions and _is_in_order(first),
+        _is_scale(first) and 2 * sum(map(_is_scale, below)) < len(below),
+        _is_in_order(first) and far_off.all(),
+    ]
+    return any(signs)
 
 
 def has_header(where: str, rows: list[Row], given_columns: Sequence[str | int]) -> bool:

@@ -88,18 +88,28 @@ def find_separator(where: str, lines: list[str], decimal: str | None) -> str:
     if fits[best].has_header or _in_most(r"[;|,] +\S| [;|,]", body):
         return best
     spaced = _fit(where, lines, SPACES)
+    if best != ",":
+        # Tabs may only line up columns. A number in a title must not tip the balance.
+        return SPACES if spaced.width > 1 and spaced.digits > 1.5 * fits[best].digits else best
     if spaced.width > 1 and spaced.digits > fits[best].digits:
         return SPACES
-    if best != "," or spaced.digits < fits[best].digits or not spaced.digits:
+    if spaced.digits < fits[best].digits or not spaced.digits:
         return best
+    return _commas_or_spaces(where, lines, spaced, decimal)
 
-    # Lines such as "1,5 200,5" are numbers both ways.
+
+def _commas_or_spaces(where: str, lines: list[str], spaced: _Fit, decimal: str | None) -> str:
+    """The separator of lines such as "1,5 200,5", which are numbers both ways."""
     if decimal:
         return SPACES if decimal == "," else ","
     if spaced.has_header:
         return SPACES
-    if spaced.width == 1 and not any(is_text(line) and "," not in line for line in unquoted):
-        return ","  # two columns of whole numbers, with no single name above them
+    content = [line for line in lines if not is_comment(line)]
+    has_single_name = any(is_text(line) and "," not in line for line in content)
+    # Whole numbers are not written as 05 or -0.
+    has_fractions = any(re.search(r",0\d|-0,", line) for line in content)
+    if spaced.width == 1 and not has_single_name and not has_fractions:
+        return ","  # two columns of whole numbers
     for number, line in enumerate(lines, 1):
         if re.search(r"\d,\d", line) and not is_comment(line):
             cause = f"the commas of {line.strip()[:40]!r} could separate cells or mark decimals"

@@ -5,7 +5,7 @@ from typing import Any
 
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.config.inputs import Input
-from hpc_coevo.data.cells import filled
+from hpc_coevo.data.cells import filled, is_number
 from hpc_coevo.data.columns import Table
 from hpc_coevo.data.delimited import checked_values, finished_table
 from hpc_coevo.data.layout import (
@@ -16,16 +16,17 @@ from hpc_coevo.data.layout import (
 )
 from hpc_coevo.data.members import chosen_member, optional_library
 from hpc_coevo.data.separators import Row
+from hpc_coevo.errors import UserError
 
 _SEPARATOR = "\t"  # the cells are split already; as between tabs, either decimal mark may be meant
 
 
-def _holds_anything(sheet: Any) -> bool:
-    return any(cell is not None for row in sheet.values for cell in row)
+def _holds_numbers(sheet: Any) -> bool:
+    return any(cell is not None and is_number(str(cell)) for row in sheet.values for cell in row)
 
 
 def _sheet_cells(source: Input) -> list[tuple[Any, ...]]:
-    """The values of the sheet that follows the colon, or of the only one that is not empty."""
+    """The values of the sheet that follows the colon, or of the only one with numbers."""
     openpyxl = optional_library("openpyxl", source)
     # Given a path, openpyxl would refuse an unknown suffix.
     with source.unchanged_path().open("rb") as file, warnings.catch_warnings():
@@ -33,7 +34,9 @@ def _sheet_cells(source: Input) -> list[tuple[Any, ...]]:
         workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()  # some programs state too small a size
-        sheets = {sheet.title: sheet for sheet in workbook.worksheets if _holds_anything(sheet)}
+        sheets = {sheet.title: sheet for sheet in workbook.worksheets if _holds_numbers(sheet)}
+        if not sheets:
+            raise UserError(f"{source.path} holds no numbers")
         return list(sheets[chosen_member(source, list(sheets), "sheet")].values)
 
 
@@ -67,6 +70,5 @@ def read_sheet(source: Input, settings: UserData) -> Table:
             refuse_ambiguous_numbers(layout, typed)
     if decimal == ",":
         rows = _as_text(cells, decimal)
-    return finished_table(
-        layout, checked_values(layout, rows, decimal or "."), lambda: rows, settings
-    )
+    values = checked_values(layout, rows, decimal or ".")
+    return finished_table(layout, values, rows[-1].cells, lambda: rows[-1].line, settings)

@@ -107,6 +107,7 @@ def test_a_sheet_follows_the_rules_for_text(tmp_path):
     path = write_workbook(
         tmp_path / "x.xlsx",
         good=[["Title"], [], [None, "a", "b"], [None, 1.234, "2,5"], [], [None, True, 1e-20]],
+        notes=[["Measured in 2024"]],
         error=[["a", "b"], [], [1, 2], [3, "#DIV/0!"]],
         typed=[["a", "b"], [0.5, "1,234"]],
     )
