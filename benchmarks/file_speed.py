@@ -18,17 +18,19 @@ COLUMNS = 50
 def _files():
     """For each kind of file: its name, its values, and the options that write and read it."""
     rng = np.random.default_rng(0)
-    reals = rng.normal(size=(ROWS, COLUMNS))
+    reals = pd.DataFrame(rng.normal(size=(ROWS, COLUMNS)))
     yield "17 digits", reals, {}
     yield "4 decimals", reals.round(4), {}
     yield "4 decimals, semicolons and decimal commas", reals.round(4), {"sep": ";", "decimal": ","}
-    yield "Whole numbers to 255", rng.integers(256, size=(ROWS, COLUMNS)), {}
+    whole = pd.DataFrame(rng.integers(256, size=(ROWS, COLUMNS)))
+    yield "Whole numbers to 255", whole, {}
+    mixed = pd.concat([reals.round(4).iloc[:, ::2], whole.iloc[:, 1::2]], axis=1)
+    yield "Half 4 decimals, half whole numbers", mixed, {}
 
 
 def _compared(path):
     for name, values, options in _files():
-        frame = pd.DataFrame(values).add_prefix("x")
-        frame.to_csv(path, index=False, **options)
+        values.add_prefix("x").to_csv(path, index=False, **options)
         # We are told nothing about the file; pandas is told its separator and decimal mark.
         ours = functools.partial(read_delimited, path, UserData(source=path))
         theirs = functools.partial(pd.read_csv, path, **options)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpc_coevo.arrays import Doubles
+from hpc_coevo.arrays import Array
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.data.cells import cell_value, filled
 from hpc_coevo.data.columns import NUMERIC_KINDS, Table, column_label
@@ -60,13 +60,15 @@ def _parse(source: Any, separator: str, decimal: str, **options: Any) -> pd.Data
     return frame
 
 
-def _values(frame: pd.DataFrame, columns: Iterable[int], decimal: str) -> Doubles:
+def _values(frame: pd.DataFrame, columns: Iterable[int], decimal: str) -> Array:
     """Some columns as (rows, columns) numbers, with NaN for whatever is no number."""
 
     def number(cell: Any) -> float | None:
         return cell_value(cell, decimal) if isinstance(cell, str) else cell_value(str(cell), ".")
 
     chosen = frame[list(columns)]
+    if (chosen.dtypes == np.int64).all():
+        return chosen.to_numpy()  # converting them would take half as long as reading them
     for column, dtype in chosen.dtypes.items():
         if dtype.kind not in NUMERIC_KINDS:
             chosen = chosen.copy(deep=False)
@@ -89,7 +91,7 @@ def _checked_cells(layout: Layout, row: Row) -> list[str]:
     return [cells[column] for column in layout.kept]
 
 
-def checked_values(layout: Layout, rows: Iterable[Row], decimal: str) -> Doubles:
+def checked_values(layout: Layout, rows: Iterable[Row], decimal: str) -> Array:
     """The kept columns of the rows below the header, or the line and column of a fault."""
     data = (row for row in rows if row.line > layout.lines_above_data)
     blocks = []
@@ -117,7 +119,7 @@ def _bad_cell(layout: Layout, row: Row, column: int) -> BadFile:
 
 def finished_table(
     layout: Layout,
-    values: Doubles,
+    values: Array,
     last_cells: list[str],
     last_line: Callable[[], int],
     settings: UserData,

@@ -1,6 +1,7 @@
 """Which mark separates a text table's cells, and its lines split at that mark."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from hpc_coevo.textfiles import BadFile
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 _MARKS = "\t;|,"  # of two that fit equally, the earlier is the less likely to be inside a cell
+_JUDGED_ROWS = 60  # leaves enough rows of numbers below a long title
 _COMMENT = re.compile(r"\s*##?( |\s*$)")  # not #N/A, #ff0000, or a column that is called #
 
 
@@ -52,7 +54,8 @@ class _Fit(NamedTuple):
 
 
 def _fit(where: str, lines: list[str], separator: str) -> _Fit:
-    rows = [row.cells for row in split_lines(where, lines, separator, strict=False)]
+    split = split_lines(where, lines, separator, strict=False)
+    rows = [row.cells for row in itertools.islice(split, _JUDGED_ROWS)]
     numeric = [cells for cells in rows if any(map(is_number, cells))]
     if not numeric:
         return _Fit(False, 0, 0)
