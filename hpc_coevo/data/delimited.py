@@ -5,6 +5,7 @@ anything looks irregular, the rows are checked one by one and handed to it again
 """
 
 import csv
+import functools
 import io
 import itertools
 import warnings
@@ -36,9 +37,12 @@ _SCAN_BYTES = 2**18  # small enough to stay in the cache
 _SAMPLE_CHARACTERS = 2**20  # a wide table shows its layout in fewer rows
 _FEWEST_SAMPLE_ROWS = 30
 
-# Before 3.1, pandas' default parser can miss the nearest float, and loses digits after many zeros.
-_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-_EXACT_FLOATS: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
+_PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+_OLDER_PANDAS_OPTIONS: dict[str, Any] = {
+    "float_precision": "round_trip",  # by default it can miss the nearest float
+    "low_memory": False,  # by default it drops a surplus cell in the first row of each block
+}
+_OPTIONS = _OLDER_PANDAS_OPTIONS if _PANDAS_VERSION < (3, 1) else {}
 
 
 def _parse(source: Any, separator: str, decimal: str, **options: Any) -> pd.DataFrame:
@@ -50,11 +54,10 @@ def _parse(source: Any, separator: str, decimal: str, **options: Any) -> pd.Data
             sep=r"\s+" if separator == SPACES else separator,
             decimal=decimal,
             header=None,
-            skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
             compression=None,
-            **_EXACT_FLOATS,
+            **_OPTIONS,
             **options,
         )
     return frame
@@ -185,12 +188,17 @@ class _TextFile:
         # pandas reads a file that it opens itself on several cores. It counts the lines to skip
         # as we do only if they end in line feeds and their quotation marks pair up.
         counts_alike = all(line.endswith("\n") and line.count('"') % 2 == 0 for line in above)
+        # Skipping spaces slows pandas by a third, so it is asked for only where there are some.
+        padded = any(f"{self.separator} " in line for line in self.first_lines[len(above) :])
+        parse = functools.partial(
+            _parse, separator=self.separator, decimal=decimal, skipinitialspace=padded
+        )
+        if counts_alike and not decompressor(self.path):
+            return parse(self.path, skiprows=len(above))
         with open_text(self.path) as file:
-            if counts_alike and not decompressor(self.path):
-                return _parse(self.path, self.separator, decimal, skiprows=len(above))
             for _ in above:
                 file.readline()
-            return _parse(file, self.separator, decimal)
+            return parse(file)
 
     def regular_frame(self, decimal: str) -> pd.DataFrame | None:
         """The data as pandas reads it; None unless each line is surely one whole row."""

@@ -30,7 +30,8 @@ def _search_seconds(settings: Settings) -> float:
         return math.inf
     size = getattr(problem, "size", 100)
     if isinstance(problem, InstanceFile) and problem.file.stamp:
-        size = min(problem.file.stamp[0] / 10, max(500, problem.file.stamp[0] / 200))
+        file_bytes = problem.file.stamp[0][0]
+        size = min(file_bytes / 10, max(500, file_bytes / 200))
     each = 4e-5 if settings.algorithm != "ga" else 1e-8 * size
     if isinstance(search, Daga):
         each = (4 + 10 * search.epochs * search.top_fraction) * size * search.hidden / _FLOPS

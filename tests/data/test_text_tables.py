@@ -209,6 +209,11 @@ def test_a_fault_below_the_first_rows_is_found(tmp_path, fault, message):
         read(tmp_path, "a,b,c\n" + "5,3,x\n" * 300 + fault + "5,3,x\n", ignore=["c"])
 
 
+def test_a_surplus_cell_is_found_where_pandas_begins_a_block(tmp_path):
+    with pytest.raises(UserError, match=f"line {2**18 + 2}: it has 3 cells"):
+        read(tmp_path, "a,b\n" + "5,3\n" * 2**18 + "1,2,9\n5,3\n")
+
+
 def test_a_late_decimal_comma_counts_for_all_rows(tmp_path):
     text = "a;b\n" + "5;3\n" * 300 + "1.000;3\n0,5;3\n"
     assert read(tmp_path, text)[-2:] == [[1000, 3], [0.5, 3]]
