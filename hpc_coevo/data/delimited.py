@@ -72,11 +72,15 @@ def _values(frame: pd.DataFrame, columns: Iterable[int], decimal: str) -> Array:
     chosen = frame[list(columns)]
     if (chosen.dtypes == np.int64).all():
         return chosen.to_numpy()  # converting them would take half as long as reading them
-    for column, dtype in chosen.dtypes.items():
-        if dtype.kind not in NUMERIC_KINDS:
-            chosen = chosen.copy(deep=False)
-            chosen[column] = np.array([number(cell) for cell in frame[column].tolist()], float)
-    return chosen.to_numpy(np.float64)
+    if all(dtype.kind in NUMERIC_KINDS for dtype in chosen.dtypes):
+        return chosen.to_numpy(np.float64)
+    values = np.empty(chosen.shape, order="F")
+    for at, (_, column) in enumerate(chosen.items()):
+        if column.dtype.kind in NUMERIC_KINDS:
+            values[:, at] = column
+        else:
+            values[:, at] = [number(cell) for cell in column.tolist()]  # None becomes NaN
+    return values
 
 
 def _checked_cells(layout: Layout, row: Row) -> list[str]:

@@ -55,7 +55,10 @@ class _Fit(NamedTuple):
 
 def _fit(where: str, lines: list[str], separator: str) -> _Fit:
     split = split_lines(where, lines, separator, strict=False)
-    rows = [row.cells for row in itertools.islice(split, _JUDGED_ROWS)]
+    try:
+        rows = [row.cells for row in itertools.islice(split, _JUDGED_ROWS)]
+    except BadFile:  # under the wrong separator, a wide row is one cell that is too long
+        rows = []
     numeric = [cells for cells in rows if any(map(is_number, cells))]
     if not numeric:
         return _Fit(False, 0, 0)

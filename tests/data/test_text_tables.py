@@ -214,6 +214,11 @@ def test_a_surplus_cell_is_found_where_pandas_begins_a_block(tmp_path):
         read(tmp_path, "a,b\n" + "5,3\n" * 2**18 + "1,2,9\n5,3\n")
 
 
+def test_a_row_may_be_longer_than_any_cell_may(tmp_path):
+    wide = np.random.default_rng(0).random((3, 8000))
+    assert read(tmp_path, lines(",".join(["{}"] * 8000), wide)) == wide.tolist()
+
+
 def test_a_late_decimal_comma_counts_for_all_rows(tmp_path):
     text = "a;b\n" + "5;3\n" * 300 + "1.000;3\n0,5;3\n"
     assert read(tmp_path, text)[-2:] == [[1000, 3], [0.5, 3]]
