@@ -9,11 +9,12 @@ import hpc_coevo
 from benchmarks.peers import gomea_run
 from benchmarks.timing import table
 from hpc_coevo.config.experiment import load_experiment
+from hpc_coevo.evaluation.evaluator import Evaluator
 from hpc_coevo.problems.catalogue import build_problem
-from hpc_coevo.problems.problem import Problem, Space
+from hpc_coevo.problems.problem import Problem
 from hpc_coevo.randomness import Seeds
-from hpc_coevo.search.evaluator import Evaluator
-from hpc_coevo.search.methods import make_optimiser
+from hpc_coevo.search.driver import Driver
+from hpc_coevo.spaces import BitSpace
 
 SEED = 2029  # not one that anything was tuned on
 
@@ -68,9 +69,9 @@ def ours(settings):
 def gomea(name, trials):
     outcomes = []
     for run in load_experiment(experiment(name, trials)).runs:
-        problem = build_problem(run.settings.tables["problem"], Seeds(SEED, run.trial))
+        problem = build_problem(run.settings.problem, Seeds(SEED, run.trial))
         fitness = lambda x, problem=problem: problem(x[None])[0]  # noqa: E731
-        limits = run.settings.tables["problem"].target or problem.optimum, PROBLEMS[name][1]
+        limits = run.settings.problem.target or problem.optimum, PROBLEMS[name][1]
         outcomes.append(gomea_run(fitness, problem.space.size, *limits, SEED + run.trial)[:2])
     return outcomes
 
@@ -100,7 +101,7 @@ def peers():
 class QuadraticKnapsack(Problem):
     """Pairs of items have profits, so no plane fits. Its optimum is unknown."""
 
-    space, optimum = Space(100, "max"), None
+    space, optimum = BitSpace(100, "max"), None
 
     def __init__(self, rng):
         self.profits = np.triu(rng.integers(1, 101, (100, 100)) * (rng.random((100, 100)) < 0.25))
@@ -116,24 +117,25 @@ def parts(trials=10, budget=60_000):
 
     def trial(name, run, left_out):
         settings, seeds = run.settings, Seeds(SEED, run.trial)
-        problem = build_problem(settings.tables["problem"], seeds)
+        problem = build_problem(settings.problem, seeds)
         if name not in PROBLEMS:
             problem = QuadraticKnapsack(np.random.default_rng(SEED))
-        optimiser = make_optimiser(settings, problem.space, seeds.stream("search"))
-        del optimiser.searches[left_out : left_out + 1]
-        target = settings.tables["problem"].target
-        evaluator = Evaluator(problem, target, settings.tables["search"])
-        while (
-            fitness := evaluator.evaluate(optimiser.batch)
-        ) is not None and not evaluator.finished:
-            optimiser.tell(fitness)
-        return evaluator
+        driver = Driver(settings, problem.space, seeds.stream("search"))
+        portfolio = driver.optimiser
+        for by_search in portfolio.searches, portfolio.state.clocks, portfolio.state.best_scores:
+            del by_search[left_out : left_out + 1]
+        evaluator = Evaluator(problem, settings.problem.target, settings.search)
+        while True:
+            fitness = evaluator.evaluate(driver.ask())
+            if evaluator.finished:
+                return evaluator
+            driver.tell(0, fitness)
 
     def cell(name, left_out):
         settings = experiment(name if name in PROBLEMS else "HIFF-128", trials, budget=budget)
         ends = [trial(name, run, left_out) for run in load_experiment(settings).runs]
         if ends[0].target is None:
-            return f"best {statistics.mean(end.best_fitness for end in ends):,.0f}"
+            return f"best {statistics.mean(end.best.fitness for end in ends):,.0f}"
         return ", ".join(cells((end.solved, end.used) for end in ends)[:2])
 
     def ablation(searches, names):
@@ -144,7 +146,7 @@ def parts(trials=10, budget=60_000):
         table(f"Solved, and mean evaluations of {budget:,}", header, rows)
 
     bits = "HIFF-128", "Royal Road", "Knapsack 500", "WEING8", "Quadratic knapsack"
-    ablation(("mixing", "sampling", "modelling"), bits)
+    ablation(("P3", "sampling", "surrogates"), bits)
     ablation(("coordinates", "CMA-ES"), ("Shifted Rosenbrock-10", "Shifted Rastrigin-10"))
 
 

@@ -12,22 +12,22 @@ import hpc_coevo
 from benchmarks.plain_search import PlainDaga, deap_ga
 from benchmarks.timing import milliseconds, side_by_side, table
 from hpc_coevo.config.experiment import load_experiment
+from hpc_coevo.evaluation.evaluator import Evaluator
 from hpc_coevo.problems.catalogue import build_problem
 from hpc_coevo.randomness import Seeds
-from hpc_coevo.search.evaluator import Evaluator
-from hpc_coevo.search.methods import make_optimiser
+from hpc_coevo.search.driver import Driver
 
 TABLE_1 = Path(__file__).parents[1] / "configs/daga/table1.toml"
 
 
 def _generations(settings):
     """The problem, and a function that takes our optimiser one generation on."""
-    problem = build_problem(settings.tables["problem"], Seeds(1, 0))
-    optimiser = make_optimiser(settings, problem.space, Seeds(1, 0).stream("search"))
-    evaluator = Evaluator(problem, float("inf"), settings.tables["search"])
+    problem = build_problem(settings.problem, Seeds(1, 0))
+    driver = Driver(settings, problem.space, Seeds(1, 0).stream("search"))
+    evaluator = Evaluator(problem, float("inf"), settings.search)
 
     def generation():
-        optimiser.tell(evaluator.evaluate(optimiser.batch))
+        driver.tell(0, evaluator.evaluate(driver.ask()))
 
     generation()
     return problem, generation
@@ -40,9 +40,7 @@ def daga_generation():
     def row(name, number):
         settings = runs[number].settings
         problem, generation = _generations(settings)
-        ours, plain = side_by_side(
-            generation, PlainDaga(problem, settings.tables["search"]).generation
-        )
+        ours, plain = side_by_side(generation, PlainDaga(problem, settings.search).generation)
         return name, milliseconds(ours), milliseconds(plain), f"{plain / ours:.1f}x"
 
     cases = ("HIFF-128", 3), ("MAXSAT", 1), ("Knapsack 500", 9)

@@ -5,10 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpc_coevo.api import (
-        Result,
-        RunsFailed,
-        Stopped,
-        UserError,
         cancel,
         check,
         export,
@@ -19,8 +15,16 @@ if TYPE_CHECKING:
         status,
         submit,
     )
+    from hpc_coevo.errors import UserError
+    from hpc_coevo.execution.events import RunsFailed, Stopped
+    from hpc_coevo.results.result import Result
+    from hpc_coevo.ring.cell import Cell, Report
+    from hpc_coevo.ring.coevolution import CoevolvingCell
 
 __all__ = [
+    "Cell",
+    "CoevolvingCell",
+    "Report",
     "Result",
     "RunsFailed",
     "Stopped",
@@ -36,9 +40,20 @@ __all__ = [
     "submit",
 ]
 
+_MODULES_OF_CLASSES = {
+    "Cell": "ring.cell",
+    "CoevolvingCell": "ring.coevolution",
+    "Report": "ring.cell",
+    "Result": "results.result",
+    "RunsFailed": "execution.events",
+    "Stopped": "execution.events",
+    "UserError": "errors",
+}
+
 
 def __getattr__(name: str) -> Any:
     """The interface loads on first use, so that `--help` and `status` start quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("hpc_coevo.api"), name)
+    module = importlib.import_module(f"{__name__}.{_MODULES_OF_CLASSES.get(name, 'api')}")
+    return getattr(module, name)

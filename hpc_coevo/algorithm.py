@@ -33,7 +33,8 @@ class Algorithm(Protocol):
     def start(self, saved: Mapping[int, State]) -> None:
         """Begin; parts without a saved state begin afresh."""
 
-    def step(self) -> None: ...
+    def step(self) -> None:
+        """Work for a moment, such as for one generation."""
 
     def idle(self) -> None:
         """Keep messages moving for ranks that have not finished."""
@@ -41,15 +42,22 @@ class Algorithm(Protocol):
     def position(self, part: int) -> int:
         """A number that grows with each step of that part."""
 
-    def state(self, part: int) -> State: ...
+    def state(self, part: int) -> State:
+        """All that `start` needs to go on from here."""
 
     def progress(self) -> Progress: ...
+
+    def withdraw_doubtful(self) -> int | None:
+        """After a stop or an error: the last position that it cannot have spoilt, if not all."""
 
     def close(self) -> None:
         """Take no more steps."""
 
     def population(self) -> State:
         """This rank's individuals, for those who ask to keep them."""
+
+    def result_bytes(self) -> int:
+        """Roughly the size of the arrays in its outcome."""
 
     def outcome(self) -> Outcome | None:
         """Called on all ranks together; the first gets the outcome."""

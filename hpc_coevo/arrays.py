@@ -1,5 +1,6 @@
 """Names for the array types that the packages pass to each other."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +26,7 @@ def nest(prefix: str, state: State) -> State:
     return {f"{prefix}/{name}": value for name, value in state.items()}
 
 
-def branch(prefix: str, state: State) -> State:
+def branch(prefix: str, state: Mapping[str, Array]) -> State:
     """The inverse of `nest`."""
     start = f"{prefix}/"
     return {name[len(start) :]: value for name, value in state.items() if name.startswith(start)}

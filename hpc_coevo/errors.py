@@ -2,11 +2,20 @@
 
 import difflib
 import os
+import traceback
 from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """Something that the user can put right; the message says what."""
+    """Something that the user can put right; the message says what.
+
+    >>> import hpc_coevo
+    >>> try:
+    ...     hpc_coevo.run({"algorithm": "lipi-ae", "ring.cels": 3}, "runs")
+    ... except hpc_coevo.UserError as error:
+    ...     print(error)
+    unknown setting ring.cels; did you mean ring.cells?
+    """
 
 
 def suggestion(word: str, options: Iterable[str]) -> str:
@@ -24,6 +33,19 @@ def require_memory(needed: float, what: str) -> None:
             f"{what} would need {needed / 2**30:,.0f} GiB of memory, "
             f"and this machine has {available / 2**30:,.0f} GiB"
         )
+
+
+def printable(text: str) -> str:
+    """Text from the user's code, without what HDF5 or a terminal would choke on."""
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def users_traceback(error: BaseException) -> str:
+    """An exception from the user's code, without the frames of ours that led to it."""
+    ours, frames = os.path.dirname(__file__) + os.sep, error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(ours):
+        frames = frames.tb_next
+    return printable("".join(traceback.format_exception(type(error), error, frames)))
 
 
 def counted(count: int, noun: str) -> str:

@@ -16,7 +16,7 @@ import pytest
 
 import hpc_coevo
 from hpc_coevo.ring.ring import CellRing
-from hpc_coevo.search.session import SearchSession
+from hpc_coevo.search.run import SearchRun
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -114,7 +114,7 @@ def wait_until(condition, timeout=100):
 def interrupted(settings, out, number=signal.SIGUSR1, steps=2):
     """Run here, with a signal after some steps."""
 
-    owner = SearchSession if "problem.name" in settings else CellRing
+    owner = SearchRun if any(key.startswith("problem") for key in settings) else CellRing
     step, count = owner.step, iter(range(steps - 1))
 
     def signalling(algorithm):
@@ -124,7 +124,7 @@ def interrupted(settings, out, number=signal.SIGUSR1, steps=2):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(hpc_coevo.Stopped):
         patch.setattr(owner, "step", signalling)
-        patch.setattr("hpc_coevo.search.session._STEP_SECONDS", 0)
+        patch.setattr("hpc_coevo.search.run._STEP_SECONDS", 0)
         hpc_coevo.run(settings, out)
 
 

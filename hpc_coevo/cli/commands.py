@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from hpc_coevo.cli import printing
-from hpc_coevo.errors import UserError
-from hpc_coevo.execution.events import LogLines
+from hpc_coevo.errors import UserError, counted
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
 
@@ -40,9 +39,8 @@ def init(
     search: Annotated[bool, typer.Option("--search", help="For an optimiser.")] = False,
 ) -> None:
     """Write an experiment file to start from."""
-    starter = Path(__file__).with_name("starters") / (
-        "search.toml" if search else "autoencoder.toml"
-    )
+    name = "search.toml" if search else "autoencoder.toml"
+    starter = Path(__file__).with_name("starters") / name
     if not publish(path, starter.read_bytes(), overwrite=False):
         raise UserError(f"{path} exists already; name another file")
     print(f"wrote {path}")
@@ -53,18 +51,9 @@ def check(
     experiment: ExperimentFile, sets: Sets = None, site: SiteFile = None, out: Out = Path("runs")
 ) -> None:
     """Find mistakes before the queue, and estimate the cost. With --site, test MPI and --out."""
-    from hpc_coevo.config.experiment import load_experiment
-    from hpc_coevo.config.site import load_site
-    from hpc_coevo.execution import checking
-    from hpc_coevo.execution.planning import note_unused
+    from hpc_coevo import api
 
-    profile, loaded = load_site(site), load_experiment(experiment, _overrides(sets))
-    note_unused(loaded, LogLines())
-    printing.estimates(checking.check(loaded.runs))
-    if site:
-        from hpc_coevo.slurm.probe import probe_site
-
-        print(probe_site(profile, Folder.at(out), LogLines()))
+    printing.estimates(api.check(experiment, _overrides(sets), site=site, out=out, verbose=True))
 
 
 @app.command()
@@ -82,7 +71,8 @@ def run(
     folder = Folder.at(out)
     with display() as tell:
         runs = run_experiment(experiment, folder, _overrides(sets), jobs, index, tell)
-    printing.earlier_results(runs, folder, tell.seen)
+    if not tell.runs_to_do:
+        printing.earlier_results(runs, folder)
 
 
 @app.command()
@@ -94,12 +84,10 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show, but do not submit.")] = False,
 ) -> None:
     """Queue the runs that are missing as Slurm job arrays."""
-    from hpc_coevo.config.site import load_site
-    from hpc_coevo.slurm.submit import submit_experiment
+    from hpc_coevo import api
 
-    submitted = submit_experiment(
-        experiment, Folder.at(out), load_site(site), _overrides(sets), dry_run, LogLines()
-    )
+    overrides = _overrides(sets)
+    submitted = api.submit(experiment, out, overrides, site=site, dry_run=dry_run, verbose=True)
     if dry_run:
         printing.dry_run(submitted)
 
@@ -121,7 +109,7 @@ def cancel(results: Results) -> None:
     """End a sweep's Slurm jobs. Running ones save their state first."""
     from hpc_coevo.store import submissions
 
-    print(f"cancelled {len(submissions.cancel(Folder.at(results)))} jobs")
+    print(f"cancelled {counted(len(submissions.cancel(Folder.at(results))), 'job')}")
 
 
 @app.command()

@@ -6,23 +6,24 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from hpc_coevo.errors import counted
 from hpc_coevo.parallel.launch import launched
 from hpc_coevo.store.folder import Folder
 
 if TYPE_CHECKING:
-    from hpc_coevo.config.experiment import Run
+    from hpc_coevo.config.settings import Run
     from hpc_coevo.execution.checking import Estimate
     from hpc_coevo.execution.status import RunStatus
     from hpc_coevo.slurm.submit import Submitted
 
-_MOST_LINES = 20
+_MOST_LINES = 20  # of one kind, so that a sweep's status fits on a screen
 
 
 def _tally(rows: Sequence["RunStatus"]) -> str:
     return ", ".join(f"{n} {state}" for state, n in Counter(row.state for row in rows).items())
 
 
-def _some(lines: Sequence[str]) -> None:
+def _print_some(lines: Sequence[str]) -> None:
     for line in lines[:_MOST_LINES]:
         print(line)
     if len(lines) > _MOST_LINES:
@@ -37,10 +38,10 @@ def status(rows: Sequence["RunStatus"], as_json: bool) -> None:
     by_label: dict[str, list[RunStatus]] = {}
     for row in rows:
         by_label.setdefault(row.label, []).append(row)
-    print(f"{len(rows)} runs: {_tally(rows)}")
-    _some([f"  {label}: {_tally(group)}" for label, group in by_label.items()])
+    print(f"{counted(len(rows), 'run')}: {_tally(rows)}")
+    _print_some([f"  {label}: {_tally(group)}" for label, group in by_label.items()])
     for state in "running", "stopped", "failed":
-        _some(
+        _print_some(
             [
                 f"{state} {row.id} ({row.label}, trial {row.trial}): {row.detail}"
                 + (f"\n  log: {row.log}" if row.log and state == "failed" else "")
@@ -50,14 +51,17 @@ def status(rows: Sequence["RunStatus"], as_json: bool) -> None:
         )
 
 
-def earlier_results(runs: Sequence["Run"], folder: Folder, seen: set[str]) -> None:
+def earlier_results(runs: Sequence["Run"], folder: Folder) -> None:
     """A repeated command shows its results again, if they are few."""
-    from hpc_coevo.execution.runner import headline
+    from hpc_coevo.execution.reporting import headline
     from hpc_coevo.store.results import ResultFile
 
-    for run in runs if len(runs) <= _MOST_LINES and launched()[1] == 0 else ():
-        if seen == {""} and (path := folder.result(run.id)).exists():
-            print(f"{run.title}: {headline(ResultFile(path).summary)}; {path}")
+    if len(runs) > _MOST_LINES or launched().rank:
+        return
+    for run in runs:
+        if (path := folder.result(run.id)).exists():
+            line = headline(run.settings.method.family, ResultFile(path).summary)
+            print(f"{run.title}: {line}; {path}")
 
 
 def _duration(seconds: float) -> str:
@@ -67,13 +71,14 @@ def _duration(seconds: float) -> str:
 def estimates(rows: Sequence["Estimate"]) -> None:
     for row in rows:
         print(
-            f"{row.label}: {row.runs} runs of up to {_duration(row.seconds)} on {row.cores} cores, "
+            f"{row.label}: {counted(row.runs, 'run')} of up to {_duration(row.seconds)} on "
+            f"{counted(row.cores, 'core')}, "
             f"at most {row.memory_bytes / 1e6:,.0f} MB of memory a rank"
         )
     hours = sum(row.runs * row.cores * row.seconds for row in rows) / 3600
     disk = sum(row.runs * row.disk_bytes for row in rows) / 1e6
-    count = sum(row.runs for row in rows)
-    print(f"No mistakes found. {count} runs: up to {hours:,.3g} core-hours, about {disk:,.2f} MB")
+    count = counted(sum(row.runs for row in rows), "run")
+    print(f"No mistakes found. {count}: up to {hours:,.3g} core-hours, about {disk:,.2f} MB")
 
 
 def dry_run(submitted: "Submitted") -> None:

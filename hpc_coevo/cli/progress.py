@@ -8,36 +8,36 @@ from typing import Any
 from hpc_coevo.execution.events import Event, LogLines
 from hpc_coevo.parallel.launch import launched
 
+_TITLE_LENGTH = 40  # characters from its end, where the settings that differ and the trial are
+
 
 class Display:
+    """An `EventSink`. `bars` is rich's `Progress`, if there is a terminal."""
+
     def __init__(self, bars: Any = None) -> None:
-        self.seen: set[str] = set()
+        self.runs_to_do = 0
         self._bars, self._lines = bars, LogLines()
-        self._tasks: dict[str, Any] = {}
-        self._runs = 0
+        self._tasks: dict[str, Any] = {}  # by run, and under "" the one for all runs
 
     def __call__(self, event: Event) -> None:
-        self.seen.add(event.run)
         if event.kind == "planned":
-            self._runs = int(event.amount)
-        # A lone run's failure comes back as the command's error.
-        if not (self._bars and event.kind == "progress") and (event.kind, self._runs) != (
-            "failed",
-            1,
-        ):
+            self.runs_to_do = int(event.amount)
+        is_drawn = self._bars and event.kind == "progress"
+        becomes_the_commands_error = event.kind == "failed" and self.runs_to_do == 1
+        if not is_drawn and not becomes_the_commands_error:
             self._lines(event)
         if self._bars:
             self._draw(event)
 
     def _draw(self, event: Event) -> None:
         bars, tasks = self._bars, self._tasks
-        if event.kind == "planned" and self._runs > 1:
-            tasks[""] = bars.add_task("all runs", total=self._runs, note="")
+        if event.kind == "planned" and self.runs_to_do > 1:
+            tasks[""] = bars.add_task("all runs", total=self.runs_to_do, note="")
         elif event.kind == "progress":
             if event.run not in tasks:
-                tasks[event.run] = bars.add_task(event.title[-40:], total=1, note="")
+                tasks[event.run] = bars.add_task(event.title[-_TITLE_LENGTH:], total=1, note="")
             bars.update(tasks[event.run], completed=event.amount, note=event.text)
-        elif event.kind not in ("planned", "note"):
+        elif event.ends_a_run:
             if event.run in tasks:
                 bars.remove_task(tasks.pop(event.run))
             if "" in tasks:
@@ -46,15 +46,14 @@ class Display:
 
 @contextlib.contextmanager
 def display() -> Iterator[Display]:
-    if not sys.stdout.isatty() or launched()[0] > 1:
+    if not sys.stdout.isatty() or launched().size > 1:
         yield Display()
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    title, note = (
-        TextColumn(f"{{task.{x}}}", markup=False) for x in ("description", "fields[note]")
-    )
+    title = TextColumn("{task.description}", markup=False)
+    note = TextColumn("{task.fields[note]}", markup=False)
     columns = title, BarColumn(20), TimeRemainingColumn(), note
     with Progress(*columns, console=Console(soft_wrap=True), transient=True) as bars:
         yield Display(bars)

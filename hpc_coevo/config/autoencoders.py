@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from hpc_coevo.config.inputs import Code, File
+from hpc_coevo.config.inputs import File, Network
 from hpc_coevo.config.section import Count, Positive, Probability, Section, Share, Whole, Width
 
 MAX_CELLS = 4096  # the diversity matrices grow with its square
@@ -22,6 +22,8 @@ class Clustering(Section):
 
 
 class UserData(Section):
+    data_fields = ("source", "validation", "test")
+
     source: File
     validation: File | None = None
     test: File | None = None
@@ -53,8 +55,8 @@ class BuiltInModel(Model):
 
 
 class UserModel(Model):
-    encoder: Code
-    decoder: Code
+    encoder: Network
+    decoder: Network
 
 
 class Ring(Section):

@@ -1,35 +1,25 @@
 """From an experiment file, overrides, variants and sweeps to the list of runs."""
 
-import hashlib
 import itertools
-import json
 import math
 import os
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpc_coevo.config.inputs import Locator
-from hpc_coevo.config.section import refuse_unknown
-from hpc_coevo.config.settings import Resolver, Settings, known_keys
+import numpy as np
+
+from hpc_coevo.config.inputs import ComputeOnce, Locator
+from hpc_coevo.config.resolver import Resolver
+from hpc_coevo.config.settings import Run, Settings
 from hpc_coevo.errors import UserError
+from hpc_coevo.identity.digests import short_digest
+from hpc_coevo.identity.run_ids import run_id, settings_id
 
-MAX_RUNS = 200_000
+MAX_RUNS = 200_000  # planning that many takes seconds; more is probably a mistake in a sweep
 Source = str | os.PathLike[str] | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Run:
-    id: str
-    settings: Settings
-    trial: int
-    label: str  # what sets its settings apart from the rest of the experiment
-
-    @property
-    def title(self) -> str:
-        return f"{self.label}, trial {self.trial}"
 
 
 @dataclass(frozen=True)
@@ -82,11 +72,10 @@ def _layered(*layers: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, list
             if not key.startswith("sweep."):
                 fixed[key] = value
                 swept.pop(key, None)
-            elif isinstance(value, list | tuple | range) and value:
+            elif isinstance(value, list | tuple | range | np.ndarray) and len(value):
                 swept[key.removeprefix("sweep.")] = list(value)
             else:
                 raise UserError(f"{key} must be a list with at least one value")
-    refuse_unknown([*fixed, *swept], known_keys())
     return fixed, swept
 
 
@@ -102,14 +91,29 @@ def _points(table: dict[str, Any], overrides: dict[str, Any]) -> Iterator[dict[s
             yield fixed | dict(zip(swept, values, strict=True))
 
 
-def _digest(*parts: Any) -> str:
-    text = json.dumps(parts, sort_keys=True, default=lambda value: type(value).__name__)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def _code_places(settings: Settings, folder: Path) -> tuple[str, ...]:
+    """Where its code is. The same text in another folder may have other data beside it."""
+    in_files = (code for code in settings.users_code() if code.snapshot)
+    return tuple(os.path.relpath(code.folder, folder) for code in in_files)
+
+
+def _distinct(all_settings: Iterator[Settings], folder: Path) -> dict[str, Settings]:
+    """The settings by their ids. Of equal ones, those with the most trials are kept."""
+    distinct: dict[str, Settings] = {}
+    first_places: dict[str, tuple[str, ...]] = {}
+    for settings in all_settings:
+        identity = settings_id(settings.deciding(), settings.method.revision)
+        places = _code_places(settings, folder)
+        if first_places.setdefault(identity, places) != places:
+            identity = short_digest(identity, places)
+        if identity not in distinct or distinct[identity].header.trials < settings.header.trials:
+            distinct[identity] = settings
+    return distinct
 
 
 def _labels(all_settings: list[Settings]) -> list[str]:
     """Each one's name, and just enough of its settings to tell it from others of that name."""
-    labels = [settings.header.name or settings.algorithm for settings in all_settings]
+    labels = [settings.header.name or settings.method.name for settings in all_settings]
     tables = [_dotted(settings.resolved()) for settings in all_settings]
     keys = dict.fromkeys(["algorithm", "problem.name", *(key for table in tables for key in table)])
     for key in keys:
@@ -126,7 +130,7 @@ def _labels(all_settings: list[Settings]) -> list[str]:
 def load_experiment(
     source: Source,
     overrides: Mapping[str, Any] | None = None,
-    share: Callable[[Callable[[], Any]], Any] = lambda compute: compute(),
+    compute_once: ComputeOnce = lambda compute: compute(),
 ) -> Experiment:
     """The runs of an experiment file, or of the same tables as a dictionary."""
     changes = _dotted(overrides or {})
@@ -136,22 +140,16 @@ def load_experiment(
         path = Path(source).absolute()
         table, folder, name = _dotted(read_toml(path)), path.parent, str(path)
     typed = frozenset(os.fspath(v) for v in changes.values() if isinstance(v, str | os.PathLike))
-    resolver = Resolver(Locator(folder, typed, share))
-    distinct: dict[str, Settings] = {}
-    given: set[str] = set()
-    for point in _points(table, dict(changes)):
-        given.update(point)
-        settings = resolver.resolve(point)
-        identity = _digest(settings.resolved("identity"))
-        if identity not in distinct or distinct[identity].header.trials < settings.header.trials:
-            distinct[identity] = settings
+    resolver = Resolver(Locator(folder, typed, compute_once))
+    distinct = _distinct(map(resolver.resolve, _points(table, dict(changes))), folder)
+    unused = resolver.unused_keys()
     if sum(settings.header.trials for settings in distinct.values()) > MAX_RUNS:
         raise UserError(f"the experiment has more than {MAX_RUNS:,} runs; split it")
     labels = _labels(list(distinct.values()))
     runs = [
-        Run(_digest(identity, trial), settings, trial, label)
+        Run(run_id(identity, trial), settings, trial, label)
         for (identity, settings), label in zip(distinct.items(), labels, strict=True)
         for trial in range(settings.header.trials)
     ]
-    key = _digest(name, changes) if name else _digest(list(distinct))
-    return Experiment(key, runs, sorted(given - resolver.used))
+    key = short_digest(name, changes) if name else short_digest(list(distinct))
+    return Experiment(key, runs, unused)

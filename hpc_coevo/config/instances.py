@@ -34,8 +34,9 @@ def find_instance(written: Any, folder: Any, locator: Locator) -> Any:
         if copies:
             return replace(copies[0], text=name)
     message = f"problem.file: there is no {name} in {place if folder else place.parent}"
+    file_name = os.path.basename(name)
     for pattern, address in _ADDRESSES.items():
-        if fnmatch(place.name if not folder else os.path.basename(name), pattern):
-            message += f". Get it from {address.format(name=os.path.basename(name))}, and name its"
+        if fnmatch(file_name, pattern):
+            message += f". Get it from {address.format(name=file_name)}, and name its"
             message += f" folder with --set problem.folder=DIR or {FOLDER_VARIABLE}"
     raise UserError(message)

@@ -1,13 +1,17 @@
-"""The settings of DAGA, its baselines and their problems."""
+"""The settings of problems, and those that all optimisers share."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from hpc_coevo.config.inputs import Code, File
-from hpc_coevo.config.section import Count, Positive, Probability, Section, Share, Whole, Width
+from hpc_coevo import ioh_adapter
+from hpc_coevo.config.inputs import Code, File, Files
+from hpc_coevo.config.section import Count, Positive, Section, Whole, Width
 
-Tournament = Annotated[int, Field(ge=1, le=1000)]
+PopulationSize = Annotated[Width, Field(ge=2)]
+TournamentSize = Annotated[int, Field(ge=1, le=1000)]
+
+_USUAL_SIZE = 100  # for a rough cost, where the settings give none
 
 
 class ProblemSettings(Section):
@@ -15,7 +19,13 @@ class ProblemSettings(Section):
 
     @property
     def real(self) -> bool:
+        """Whether a solution has real values rather than bits."""
         return False
+
+    @property
+    def rough_size(self) -> float:
+        """About how many values a solution has, without reading or building the problem."""
+        return getattr(self, "size", None) or _USUAL_SIZE
 
 
 class BitFunction(ProblemSettings):
@@ -64,6 +74,12 @@ class InstanceFile(ProblemSettings):
     file: File
     instance: str | int | None = None
 
+    @property
+    def rough_size(self) -> float:
+        # An item takes some 10 bytes. A larger file is a formula or a collection, which take more.
+        length = self.file.unchanged_path().stat().st_size
+        return min(length / 10, max(500, length / 200))
+
 
 class RandomSat(ProblemSettings):
     name: Literal["maxsat"]
@@ -87,54 +103,33 @@ class UserFitness(ProblemSettings):
     batch: bool = False
     noisy: bool = False
     timeout_seconds: Positive | None = None
+    depends_on: list[Files] | None = None
+
+    @property
+    def may_be_ioh(self) -> bool:
+        """Whether only loading the fitness can tell what its space is."""
+        snapshot = self.fitness.snapshot
+        described = self.goal is not None and (self.size is not None or self.bounds is not None)
+        return snapshot is None or "ioh" in snapshot.imported or not described
 
     @property
     def real(self) -> bool:
-        if self.bounds is not None or not hasattr(self.fitness.value, "meta_data"):
+        if self.bounds is not None or not self.may_be_ioh:
             return self.bounds is not None
-        return bool(self.fitness.value.bounds.lb.dtype.kind == "f")  # an ioh problem
+        fitness = self.fitness.load_object()
+        return ioh_adapter.is_problem(fitness) and ioh_adapter.is_real(fitness)
 
 
 class Search(Section):
+    """The part of [search] that is not the optimiser's own business."""
+
     budget: Count = 100_000
     stop_at_target: bool = True
 
-
-class Daga(Search):
-    population: Annotated[Width, Field(ge=2)] = 1000
-    top_fraction: Share = 0.1
-    epochs: Count = 25
-    learning_rate: Positive = 0.1
-    corruption: Probability = 0.1
-    hidden: Width = 100
-    window: Whole = 0
-    tournament: Tournament = 2
-    batch_size: Count = 20
-    weight_decay: Annotated[float, Field(ge=0)] = 1e-4
-
-
-class RealDaga(Daga):
-    noise: Literal["gaussian", "mask"] = "gaussian"
-    sigma: Positive | None = None
-
-
-class Ga(Search):
-    population: Annotated[Width, Field(ge=2)] = 400
-    crossover: Probability = 0.9
-    mutation: Probability | None = None
-    tournament: Tournament = 3
-
-
-class RealGa(Ga):
-    sigma: Positive | None = None
-
-
-class Es(Search):
-    sigma: Positive | None = None
-
-
-class AutoSearch(Search):
-    width: Annotated[int, Field(ge=1, le=4096)] = 1
+    @classmethod
+    def defaults_for(cls, workers: int) -> dict[str, Any]:
+        """The defaults that depend on the number of workers."""
+        return {}
 
 
 class Transfer(Section):

@@ -1,10 +1,12 @@
 """What all tables of settings have in common."""
 
+import functools
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from hpc_coevo.errors import UserError, suggestion
 
@@ -16,10 +18,12 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
-def _plain(value: Any) -> Any:
-    """Let 5e5, numpy's scalars and tuples pass strict validation."""
+def plain(value: Any) -> Any:
+    """Let 5e5, tuples, and NumPy's scalars and arrays pass strict validation."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
+        return [plain(entry) for entry in value]
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return value
     if isinstance(value, numbers.Integral):
@@ -35,10 +39,18 @@ class Section(BaseModel):
         frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True
     )
 
+    data_fields: ClassVar[tuple[str, ...]] = ()  # they may hold a whole data set
+
+    @classmethod
+    @functools.cache
+    def defaults(cls) -> dict[str, Any]:
+        fields = cls.model_fields.items()
+        return {key: field.get_default(call_default_factory=True) for key, field in fields}
+
     @field_validator("*", mode="before")
     @classmethod
-    def _accept_equivalents(cls, value: Any) -> Any:
-        return _plain(value)
+    def _accept_equivalents(cls, value: Any, info: ValidationInfo) -> Any:
+        return value if info.field_name in cls.data_fields else plain(value)
 
 
 AnySection = TypeVar("AnySection", bound=Section)
@@ -48,9 +60,15 @@ def refuse_unknown(keys: Iterable[str], known: Iterable[str]) -> None:
     options = set(known)
     for key in keys:
         if key not in options:
-            misplaced = sorted(o for o in options if o.split(".")[-1] == key.split(".")[-1])
+            name = key.split(".")[-1]
+            misplaced = sorted(option for option in options if option.split(".")[-1] == name)
             hint = f"did you mean {' or '.join(misplaced)}?" if misplaced else None
             raise UserError(f"unknown setting {key}; {hint or suggestion(key, options)}")
+
+
+def plain_reason(message: str) -> str:
+    """One of pydantic's messages, as the second half of a sentence."""
+    return message.removeprefix("Value error, ").replace("Input should", "it should")
 
 
 def validated(
@@ -63,7 +81,7 @@ def validated(
         return kind.model_validate(values, context=context)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    reason = plain_reason(error["msg"])
     if not error["loc"]:
         raise UserError(reason)
     key = f"{prefix}{error['loc'][0]}"

@@ -1,25 +1,27 @@
-"""One run's settings: which tables its algorithm uses, resolved from dotted keys."""
+"""The resolved settings of a ring or a search, and a run as one trial of them."""
 
+import abc
 import functools
-import os
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args
+from pathlib import Path
+from typing import Any
 
-from hpc_coevo.config import autoencoders as ae
-from hpc_coevo.config import optimisers as opt
-from hpc_coevo.config.inputs import Input, Locator
-from hpc_coevo.config.instances import FOLDER_VARIABLE, find_instance
-from hpc_coevo.config.section import Count, Positive, Section, Whole, Width, validated
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.config.autoencoders import Clustering, Model, Ring, Training, UserData
+from hpc_coevo.config.inputs import Located
+from hpc_coevo.config.optimisers import ProblemSettings, Search, Transfer, UserFitness
+from hpc_coevo.config.section import Count, Positive, Section, Whole, Width
+from hpc_coevo.identity.digests import short_digest
+from hpc_coevo.identity.run_ids import counts_in_id
+from hpc_coevo.identity.user_code import UserCode
+from hpc_coevo.methods import Method
 
-Kind = TypeVar("Kind", bound=Section)
-RingAlgorithm = Literal["lipi-ae", "lipi-auto", "canonical-ae"]
-SearchAlgorithm = Literal["daga", "daga-auto", "ga", "one-plus-one-es", "cma-es"]
+_START_SECONDS = 0.05  # that even the shortest run takes, with its files
 
 
 class Header(Section):
-    algorithm: Literal[RingAlgorithm, SearchAlgorithm]
+    """The keys at the top of an experiment file, but for `algorithm`."""
+
     name: str = ""
     trials: Count = 1
     seed: Whole = 1
@@ -36,179 +38,159 @@ class Job(Section):
     save_population: bool = False
 
 
+def _dumped(table: str, section: Section, context: str | None) -> dict[str, Any]:
+    """In the context "identity", files and code are given by their content."""
+    values = section.model_dump(mode="json", exclude_none=True, context=context)
+    defaults = section.defaults()
+    return {k: v for k, v in values.items() if counts_in_id(table, k, v == defaults.get(k))}
+
+
 @dataclass(frozen=True)
-class Settings:
+class Settings(abc.ABC):
+    """What all trials of one point of an experiment share.
+
+    Attributes:
+        keywords: The arguments for the method's constructor, apart from built-in defaults.
+    """
+
     header: Header
     job: Job
-    tables: dict[str, Section]
-    earlier: tuple[opt.ProblemSettings, ...] = ()  # solved first, with the same denoiser
+    method: Method
+    keywords: dict[str, Any]
+
+    @abc.abstractmethod
+    def tables(self) -> dict[str, Section]:
+        """The tables that the method has a use for, by their names in an experiment file."""
 
     @property
-    def algorithm(self) -> str:
-        return self.header.algorithm
+    @abc.abstractmethod
+    def keyword_table(self) -> str:
+        """The table that the keywords were written in."""
 
     @property
     def cells(self) -> int:
-        ring = self.tables.get("ring")
-        return ring.cells if isinstance(ring, ae.Ring) else 1
+        return 1
 
     @property
-    def users_fitness(self) -> opt.UserFitness | None:
-        problem = self.tables.get("problem")
-        return problem if isinstance(problem, opt.UserFitness) else None
+    def uses_gpu(self) -> bool:
+        return False
 
-    def table(self, name: str, kind: type[Kind]) -> Kind:
-        section = self.tables[name]
-        assert isinstance(section, kind)
-        return section
+    @property
+    def users_fitness(self) -> UserFitness | None:
+        return None
 
-    def resolved(self, context: str | None = None) -> dict[str, Any]:
-        """Everything that decides the result. In the context "identity", files by content."""
+    @functools.cached_property
+    def rough_seconds(self) -> float:
+        """One run's time with a rank for each cell, good enough for packing short ones together.
 
-        def dump(section: Section) -> dict[str, Any]:
-            return section.model_dump(mode="json", exclude_none=True, context=context)
+        It is infinite if only a trial could tell.
+        """
+        if self.users_fitness:
+            return math.inf
+        return _START_SECONDS + self.method.rough_seconds(self)
 
-        tables = {name: dump(section) for name, section in self.tables.items()}
-        if self.earlier:
-            tables["transfer"]["earlier"] = [dump(problem) for problem in self.earlier]
+    def _dump(self, algorithm: str, context: str | None) -> dict[str, Any]:
+        tables = {name: _dumped(name, table, context) for name, table in self.tables().items()}
+        tables[self.keyword_table] |= self.keywords
         filled = {name: table for name, table in tables.items() if table}
-        return {"algorithm": self.algorithm, "seed": self.header.seed, **filled}
+        return {"algorithm": algorithm, "seed": self.header.seed, **filled}
+
+    def resolved(self) -> dict[str, Any]:
+        """Everything that decides the result, with files as the user named them."""
+        return self._dump(self.method.name, None)
+
+    def deciding(self) -> dict[str, Any]:
+        """The same as it goes into the id: with files and code by their content."""
+        code = self.method.code
+        return self._dump(code.identity if code else self.method.name, "identity")
+
+    def sections(self) -> dict[str, Section]:
+        """The tables, and any tables inside them."""
+        return self.tables()
+
+    def _values(self) -> dict[str, Any]:
+        sections = self.sections().items()
+        values = {f"{name}.{key}": value for name, section in sections for key, value in section}
+        return values | {"algorithm": self.method.code}
 
     def inputs(self) -> dict[str, str]:
         """The digest of each file or object, by setting."""
-        earlier = {f"transfer.earlier.{at}": section for at, section in enumerate(self.earlier)}
-        return {
-            f"{name}.{key}": value.identity
-            for name, section in {**self.tables, **earlier}.items()
-            for key, value in section
-            if isinstance(value, Input)
-        }
+        digests = {}
+        for key, value in self._values().items():
+            if isinstance(value, Located):
+                digests[key] = value.identity
+            elif isinstance(value, list) and value and isinstance(value[0], Located):
+                digests[key] = short_digest([entry.identity for entry in value])
+        return digests
+
+    def users_code(self) -> list[UserCode]:
+        """The user's fitness functions, networks and method."""
+        return [value for value in self._values().values() if isinstance(value, UserCode)]
+
+    def code_folder(self) -> Path:
+        """The folder from which the files that the user's code has used are named."""
+        return self.users_code()[0].folder
 
 
-_NAMED_PROBLEMS = (
-    opt.BitFunction,
-    opt.RealFunction,
-    opt.Pattern,
-    opt.NearestString,
-    opt.RandomSat,
-    opt.RandomKnapsack,
-)
-_PROBLEMS = {
-    name: kind
-    for kind in _NAMED_PROBLEMS
-    for name in get_args(kind.model_fields["name"].annotation)
-}
-_KINDS: dict[str, tuple[type[Section], ...]] = {
-    "job": (Job,),
-    "data": (ae.Clustering, ae.UserData),
-    "model": (ae.BuiltInModel, ae.UserModel),
-    "ring": (ae.LipiRing,),
-    "training": (ae.LipiTraining, ae.AutoTraining),
-    "problem": (*_NAMED_PROBLEMS, opt.InstanceFile, opt.UserFitness),
-    "search": (opt.RealDaga, opt.RealGa, opt.AutoSearch),
-    "transfer": (opt.Transfer,),
-}
+@dataclass(frozen=True)
+class RingSettings(Settings):
+    data: Clustering | UserData
+    model: Model
+    ring: Ring | None  # None for a method that trains a single pair
+    training: Training
+
+    keyword_table = "training"
+
+    def tables(self) -> dict[str, Section]:
+        ring = {"ring": self.ring} if self.ring else {}
+        return {"data": self.data, "model": self.model, **ring, "training": self.training}
+
+    @property
+    def cells(self) -> int:
+        return self.ring.cells if self.ring else 1
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.training.device == "cuda"
 
 
-@functools.cache
-def known_keys() -> frozenset[str]:
-    fields = (f"{t}.{key}" for t, kinds in _KINDS.items() for k in kinds for key in k.model_fields)
-    return frozenset({*Header.model_fields, *fields, "problem.folder", "transfer.earlier"})
+@dataclass(frozen=True)
+class SearchSettings(Settings):
+    problem: ProblemSettings
+    search: Search
+    transfer: Transfer | None = None  # None for a method that has nothing to carry over
+    earlier: tuple[ProblemSettings, ...] = ()  # solved first, with the same denoiser
 
+    keyword_table = "search"
 
-class Resolver:
-    """Builds settings from dotted keys, and remembers which keys any run has used."""
+    def tables(self) -> dict[str, Section]:
+        transfer = {"transfer": self.transfer} if self.transfer else {}
+        return {"problem": self.problem, "search": self.search, **transfer}
 
-    def __init__(self, locator: Locator) -> None:
-        self._locator = locator
-        self.used: set[str] = set()
-        self._given: dict[str, dict[str, Any]] = {}
+    @property
+    def users_fitness(self) -> UserFitness | None:
+        return self.problem if isinstance(self.problem, UserFitness) else None
 
-    def resolve(self, values: Mapping[str, Any]) -> Settings:
-        self._given = {table: {} for table in ("", *_KINDS)}
-        for dotted, value in values.items():
-            table, _, key = dotted.rpartition(".")
-            self._given[table][key] = value
-        header, job = self._section("", Header), self._section("job", Job)
-        if header.algorithm in get_args(RingAlgorithm):
-            return Settings(header, job, self._autoencoder_tables(header.algorithm))
-        tables = self._search_tables(header.algorithm, job.workers)
-        return Settings(header, job, tables, self._earlier() if "transfer" in tables else ())
-
-    def _section(self, table: str, kind: type[Kind], /, **defaults: Any) -> Kind:
-        """The table as a `kind`, leaving out the keys that this kind has no use for."""
-        values = {k: v for k, v in self._given[table].items() if k in kind.model_fields}
-        self.used.update(f"{table}.{key}".lstrip(".") for key in values)
-        return validated(kind, table, defaults | values, self._locator)
-
-    def _autoencoder_tables(self, algorithm: str) -> dict[str, Section]:
-        source, given = self._given["data"].get("source"), self._given["model"]
-        generated = source is None or (isinstance(source, str) and source == "binary-clustering")
-        own = "encoder" in given or "decoder" in given
-        kind = given.get("kind", "ae" if own or algorithm == "lipi-auto" else "vae")
-        defaults: dict[str, Any] = {"kind": kind}
-        if kind == "dae":
-            defaults["noise"] = 0.4
-        else:
-            given.pop("noise", None)
-        if given.get("architecture") == "convolutional":
-            defaults["hidden"] = [16, 32]
-        tables = {
-            "data": self._section("data", ae.Clustering if generated else ae.UserData),
-            "model": self._section("model", ae.UserModel if own else ae.BuiltInModel, **defaults),
-        }
-        if algorithm == "lipi-auto":
-            tables["ring"] = self._section("ring", ae.Ring)
-            return tables | {"training": self._section("training", ae.AutoTraining)}
-        if algorithm == "lipi-ae":
-            tables["ring"] = self._section("ring", ae.LipiRing)
-        training = ae.LipiTraining if algorithm == "lipi-ae" else ae.CanonicalTraining
-        loss = "cross-entropy" if kind == "vae" else "l1"
-        return tables | {"training": self._section("training", training, loss=loss)}
-
-    def _problem(self) -> opt.ProblemSettings:
-        given = self._given["problem"]
-        if "fitness" in given:
-            if "name" in given:
-                raise UserError("give either problem.name or problem.fitness, not both")
-            return self._section("problem", opt.UserFitness)
-        if (name := given.get("name")) is None:
-            raise UserError("problem.name or problem.fitness must be given")
-        if str(name) not in _PROBLEMS:
-            raise UserError(f"unknown problem {name!r}; {suggestion(str(name), _PROBLEMS)}")
-        if "file" not in given or name not in ("maxsat", "knapsack"):
-            return self._section("problem", _PROBLEMS[name])
-        self.used.add("problem.folder")
-        folder = given.get("folder") or os.environ.get(FOLDER_VARIABLE)
-        given["file"] = find_instance(given["file"], folder, self._locator)
-        return self._section("problem", opt.InstanceFile)
-
-    def _search_tables(self, algorithm: str, workers: int) -> dict[str, Section]:
-        problem = self._problem()
-        kinds: dict[str, type[Section]] = {
-            "daga": opt.RealDaga if problem.real else opt.Daga,
-            "ga": opt.RealGa if problem.real else opt.Ga,
-            "daga-auto": opt.AutoSearch,
-        }
-        defaults = {"width": workers} if algorithm == "daga-auto" else {}
-        search = self._section("search", kinds.get(algorithm, opt.Es), **defaults)
-        tables = {"problem": problem, "search": search}
-        if algorithm == "daga":
-            tables["transfer"] = self._section("transfer", opt.Transfer)
+    def _dump(self, algorithm: str, context: str | None) -> dict[str, Any]:
+        tables = super()._dump(algorithm, context)
+        if earlier := [_dumped("problem", problem, context) for problem in self.earlier]:
+            tables.setdefault("transfer", {})["earlier"] = earlier
         return tables
 
-    def _earlier(self) -> tuple[opt.ProblemSettings, ...]:
-        listed = self._given["transfer"].get("earlier", [])
-        self.used.add("transfer.earlier")
-        if not isinstance(listed, list) or not all(isinstance(table, dict) for table in listed):
-            raise UserError('transfer.earlier must be a list of problems, like [{name = "hiff"}]')
-        folder = {key: value for key, value in self._given["problem"].items() if key == "folder"}
-        problems = []
-        for table in listed:
-            inner = Resolver(self._locator)
-            inner._given = {"problem": folder | table}
-            problems.append(inner._problem())
-            for key in table:
-                if f"problem.{key}" not in inner.used:
-                    raise UserError(f"a problem in transfer.earlier has no use for {key}")
-        return tuple(problems)
+    def sections(self) -> dict[str, Section]:
+        earlier = {f"transfer.earlier.{at}": problem for at, problem in enumerate(self.earlier)}
+        return self.tables() | earlier
+
+
+@dataclass(frozen=True)
+class Run:
+    """One trial of some settings."""
+
+    id: str
+    settings: Settings
+    trial: int
+    label: str  # what sets its settings apart from the rest of the experiment
+
+    @property
+    def title(self) -> str:
+        return f"{self.label}, trial {self.trial}"

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from hpc_coevo.arrays import ceil_div
 from hpc_coevo.config.experiment import read_toml
 from hpc_coevo.config.section import Count, Section, Whole, validated
 
@@ -27,7 +28,7 @@ def _minutes(text: str) -> int:
     fields = list(map(int, match[2].split(":")))
     units = (3600, 60, 1) if match[1] or len(fields) == 3 else (60, 1)
     seconds = int(match[1] or 0) * 86400 + sum(f * u for f, u in zip(fields, units, strict=False))
-    return -(-seconds // 60)
+    return ceil_div(seconds, 60)
 
 
 class Site(Section):

@@ -1,146 +1,216 @@
-"""Evaluating the user's fitness: here, on local workers or on MPI ranks."""
+"""Sharing out a batch for the user's fitness, and putting the answers back in order."""
 
 import queue
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Future, wait
+from pathlib import Path
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles
+from hpc_coevo.arrays import Array, ceil_div
 from hpc_coevo.config.settings import Job
 from hpc_coevo.errors import UserError
-from hpc_coevo.evaluation import isolation
+from hpc_coevo.evaluation.calling import Attempt, Failures, FitnessCaller, Task
+from hpc_coevo.evaluation.failure_watch import FailureWatch
+from hpc_coevo.evaluation.isolation import Assignment
+from hpc_coevo.evaluation.journal import Entry, Journal, checksum_of
+from hpc_coevo.evaluation.pools import LocalWorkers, WorkerPool
+from hpc_coevo.identity import watching
+from hpc_coevo.identity.shipping import pickled
+from hpc_coevo.identity.usage_log import UsageLog
 from hpc_coevo.parallel.signals import StopRequest
-from hpc_coevo.parallel.workers import pickled
-from hpc_coevo.problems.user import Failures, UsersProblem
-from hpc_coevo.store.journal import Journal
+from hpc_coevo.problems.user import UsersProblem
 
-_MOMENT = 0.1  # seconds before the run loop gets its turn again
+_TURN_SECONDS = 0.1  # before the run loop gets its turn again
 _TASK_SECONDS = 0.01  # quick evaluations are handed out in groups that take about this long
-_WORTH_KEEPING = 0.002  # seconds; quicker evaluations are not written to the journal
-
-Attempt = tuple[Doubles, Failures]
-
-
-@dataclass
-class WorkerPool:
-    executor: Executor
-    size: int
-    frozen: bool = False
+_WORTH_KEEPING_SECONDS = 0.002  # a quicker evaluation costs less to repeat than to write down
+# Slurm signals a job's processes one by one, and node by node. A solver may so be cut short, and
+# its value reach us, this long before we learn of the stop.
+_SIGNAL_SPREAD_SECONDS = 2.0
 
 
-class FitnessRunner:
-    """Results are put in order, so it does not matter which worker is first."""
+def _runs_in_children(problem: UsersProblem, job: Job) -> bool:
+    # A callable from Python may count on the state of the caller's process.
+    from_file = problem.settings.fitness.snapshot is not None
+    isolate = from_file if job.isolate is None else job.isolate
+    return isolate or job.workers > 1 or problem.settings.timeout_seconds is not None
+
+
+class _Batch:
+    """The evaluations of one batch. Only those with no gap before them are `ready`."""
+
+    def __init__(self, solutions: Array, first: int) -> None:
+        self.solutions, self.first = solutions, first
+        self.fitness = np.empty(len(solutions))
+        self.failures: Failures = {}
+        self.waiting = deque(range(len(solutions)))
+        self.ready = 0
+        self._done = np.zeros(len(solutions) + 1, bool)  # the last stays False, to end the search
+
+    def fill(self, rows: list[int], attempt: Attempt) -> None:
+        self.fitness[rows], self._done[rows] = attempt.fitness, True
+        self.failures |= {rows[at]: reason for at, reason in attempt.failures.items()}
+
+    def newly_ready(self) -> range:
+        before, self.ready = self.ready, int(self._done.argmin())
+        return range(before, self.ready)
+
+
+class UsersFitnessBackend:
+    """See `EvaluationBackend`. It does not matter to the result which worker is first.
+
+    Args:
+        first_seed: Evaluation n seeds the global generators with this plus n.
+        ranks: Other MPI ranks to evaluate on. Without them, `job` says where to.
+        journal: The file for slow evaluations, if they are to be kept.
+        log: Where workers write down the files that the function uses.
+    """
 
     def __init__(
         self,
         problem: UsersProblem,
         job: Job,
-        ranks: WorkerPool | None,
-        journal: Journal | None,
+        first_seed: int,
         stop: StopRequest,
+        ranks: WorkerPool | None = None,
+        journal: Path | None = None,
+        log: UsageLog | None = None,
     ) -> None:
-        self._problem, self._journal, self._stop = problem, journal, stop
-        self._crew, self._own_crew = ranks, None
-        self._patience = job.stall_seconds
-        # A callable from Python may count on the state of the caller's process.
-        isolate = problem.settings.fitness.path is not None if job.isolate is None else job.isolate
-        if ranks is None and (isolate or job.workers > 1 or problem.settings.timeout_seconds):
-            self._crew = self._own_crew = WorkerPool(ThreadPoolExecutor(job.workers), job.workers)
-        self._pickled = pickled(problem.settings) if self._crew else b""
+        self._problem, self._stop, self._stall_seconds = problem, stop, job.stall_seconds
+        self._journal = Journal(journal) if journal else None
+        self._caller, self._pool = FitnessCaller(problem, first_seed), ranks
+        if ranks is None and _runs_in_children(problem, job):
+            self._pool = LocalWorkers(job.workers)
+        if self._pool:
+            watching.settle()  # whatever changes from now on, no code in this process has written
+            timeout = problem.settings.timeout_seconds
+            self._assignment = Assignment(pickled(problem.settings), first_seed, log, timeout)
+        self._watch = FailureWatch(self._attempt_now)
+        self._batch: _Batch | None = None
         self._arrivals: queue.SimpleQueue[Future[Attempt]] = queue.SimpleQueue()
-        self._running: dict[Future[Attempt], tuple[list[int], float]] = {}
-        self._first, self._pace, self._worked = -1, _TASK_SECONDS, False
+        self._running: dict[Future[Attempt], tuple[list[int], float]] = {}  # rows, and since when
+        self._pace = _TASK_SECONDS  # of the latest evaluations
+        self._exposed: deque[tuple[float, list[int]]] = deque()  # when which evaluations ended
 
-    def _begin(self, solutions: Array, first: int) -> None:
-        self._solutions, self._first = solutions, first
-        self._fitness, self._done = np.empty(len(solutions)), np.zeros(len(solutions) + 1, bool)
-        self._failures: Failures = {}
-        known = self._journal.recall(first, solutions) if self._journal else {}
-        for row, (fitness, reason) in known.items():
-            self._fitness[row], self._done[row] = fitness, True
-            self._failures |= {row: reason} if reason else {}
-        self._waiting = deque(row for row in range(len(solutions)) if row not in known)
+    def resume(self, solution: Array, number: int) -> None:
+        self._watch.succeeded(solution, number)
 
-    def _next_rows(self) -> list[int]:
-        settings, workers = self._problem.settings, self._crew.size if self._crew else 1
-        count = -(-len(self._solutions) // workers)
+    def evaluate(self, solutions: Array, first: int, target_score: float) -> Attempt | None:
+        if self._batch is None or self._batch.first != first:
+            self._batch = self._begin(solutions, first)
+        batch, sign = self._batch, self._problem.space.sign
+        until = time.perf_counter() + _TURN_SECONDS
+        while True:
+            if rows := batch.newly_ready():
+                reaching = sign * batch.fitness[rows.start : rows.stop] >= target_score
+                if solved := reaching.any():
+                    rows = rows[: reaching.argmax() + 1]
+                self._watch.see(solutions, first, rows, batch.failures)
+                if solved or rows.stop == len(solutions):
+                    return Attempt(batch.fitness[: rows.stop], batch.failures)
+            if self._stop or time.perf_counter() > until:
+                return None
+            self._work(batch, target_score)
+
+    def _begin(self, solutions: Array, first: int) -> _Batch:
+        batch = _Batch(solutions, first)
+        if self._journal and (known := self._journal.recall(first, solutions)):
+            entries = list(known.values())
+            failures = {at: entry.reason for at, entry in enumerate(entries) if entry.reason}
+            batch.fill(list(known), Attempt(np.array([e.fitness for e in entries]), failures))
+            batch.waiting = deque(row for row in batch.waiting if row not in known)
+        return batch
+
+    def _next_task(self, batch: _Batch, target_score: float) -> tuple[list[int], Task]:
+        settings = self._problem.settings
+        count = ceil_div(len(batch.solutions), self._pool.size if self._pool else 1)
         if not settings.batch:
             quick = 1 if settings.timeout_seconds else int(_TASK_SECONDS / self._pace)
             count = max(1, min(count, quick))
-        return [self._waiting.popleft() for _ in range(min(count, len(self._waiting)))]
+        rows = [batch.waiting.popleft() for _ in range(min(count, len(batch.waiting)))]
+        numbers = [batch.first + row for row in rows]
+        return rows, Task(batch.solutions[rows], numbers, target_score)
 
-    def _take(self, rows: list[int], attempt: Attempt, began: float) -> None:
-        fitness, failures = attempt
-        self._waiting.extendleft(reversed(rows[len(fitness) :]))  # those after the target
-        rows, seconds = rows[: len(fitness)], time.perf_counter() - began
-        self._pace = max(seconds / len(rows), 1e-7)
-        if failures and self._stop:  # the signal may have reached the evaluation, and spoilt it
-            self._waiting.extend(rows)
+    def _work(self, batch: _Batch, target_score: float) -> None:
+        if self._pool is None:
+            (rows, task), began = self._next_task(batch, target_score), time.perf_counter()
+            self._take(batch, rows, self._caller.attempt(task), began)
             return
-        self._fitness[rows], self._done[rows] = fitness, True
-        self._failures |= {rows[at]: reason for at, reason in failures.items()}
-        # A function that has never worked is tried again once its cause is put right.
-        self._worked |= len(failures) < len(rows)
-        if self._journal and self._worked and self._pace > _WORTH_KEEPING:
-            self._journal.add(
-                [
-                    (self._first + row, self._solutions[row], value, self._failures.get(row))
-                    for row, value in zip(rows, fitness.tolist(), strict=True)
-                ]
-            )
-
-    def _work(self, enough: float) -> None:
-        if self._crew is None:
-            rows, began = self._next_rows(), time.perf_counter()
-            self._take(rows, self._problem.attempt(self._solutions[rows], enough), began)
-            return
-        while self._waiting and len(self._running) < self._crew.size:
-            rows, timeout = self._next_rows(), self._problem.settings.timeout_seconds
-            future = self._crew.executor.submit(
-                isolation.attempt_in_child, self._pickled, timeout, self._solutions[rows], enough
-            )
+        while batch.waiting and len(self._running) < self._pool.size:
+            rows, task = self._next_task(batch, target_score)
+            future = self._pool.submit(self._assignment, task)
             self._running[future] = rows, time.perf_counter()
             future.add_done_callback(self._arrivals.put)
         try:
-            future = self._arrivals.get(timeout=_MOMENT)
+            future = self._arrivals.get(timeout=_TURN_SECONDS)
         except queue.Empty:
-            self._refuse_to_hang(self._crew)
+            self._refuse_to_hang(self._pool)
             return
         rows, began = self._running.pop(future)
-        self._take(rows, future.result(), began)
+        self._take(batch, rows, future.result(), began)
 
-    def _refuse_to_hang(self, crew: WorkerPool) -> None:
+    def _take(self, batch: _Batch, rows: list[int], attempt: Attempt, began: float) -> None:
+        # Our handler hides a signal from a function in this process, but not from its programs.
+        if self._stop and (self._pool or attempt.exposed or attempt.failures):
+            batch.waiting.extendleft(reversed(rows))
+            return
+        answered, now = len(attempt.fitness), time.perf_counter()
+        batch.waiting.extendleft(reversed(rows[answered:]))  # those after the target
+        rows = rows[:answered]
+        batch.fill(rows, attempt)
+        self._pace = max((now - began) / answered, 1e-7)
+        slow = self._pace > _WORTH_KEEPING_SECONDS
+        if attempt.exposed or (slow and attempt.failures):
+            self._exposed.append((now, [batch.first + row for row in rows]))
+            while self._exposed[0][0] < now - 2 * _SIGNAL_SPREAD_SECONDS:
+                self._exposed.popleft()
+        if self._journal and (slow or attempt.exposed):
+            self._journal.add([self._entry(batch, row) for row in rows])
+
+    @staticmethod
+    def _entry(batch: _Batch, row: int) -> Entry:
+        checksum, fitness = checksum_of(batch.solutions[row]), float(batch.fitness[row])
+        return Entry(batch.first + row, checksum, fitness, batch.failures.get(row))
+
+    def _attempt_now(self, task: Task) -> Attempt | None:
+        """An evaluation outside the search; None if the run is stopped meanwhile."""
+        if self._pool is None:
+            attempt = self._caller.attempt(task)
+            return None if self._stop else attempt
+        future = self._pool.submit(self._assignment, task)
+        self._running[future] = [0], time.perf_counter()
+        while not self._stop and not wait([future], _TURN_SECONDS).done:
+            self._refuse_to_hang(self._pool)
+        if self._stop:
+            return None
+        del self._running[future]
+        return future.result()
+
+    def _refuse_to_hang(self, pool: WorkerPool) -> None:
         """A rank enforces the time limit itself, so one that passes it by far is frozen."""
         limit = self._problem.settings.timeout_seconds
-        for rows, began in self._running.values() if limit and not self._own_crew else ():
-            if time.perf_counter() - began > 2 * len(rows) * (limit or 0) + self._patience:
-                crew.frozen = True
+        if not limit or not pool.can_freeze:
+            return
+        for rows, began in self._running.values():
+            if time.perf_counter() - began > 2 * len(rows) * limit + self._stall_seconds:
+                pool.frozen = True
                 raise UserError("a rank that evaluates the fitness is frozen or gone")
 
-    def judge(
-        self, solutions: Array, first: int, enough: float, decisive: Callable[[Doubles], bool]
-    ) -> Attempt | None:
-        if first != self._first:
-            self._begin(solutions, first)
-        until = time.perf_counter() + _MOMENT
-        while True:
-            ready = int(self._done.argmin())
-            if ready == len(solutions) or (ready and decisive(self._fitness[:ready])):
-                return self._fitness[:ready], self._failures
-            if time.perf_counter() > until:
-                return None
-            self._work(enough)
+    def conclude(self) -> None:
+        self._watch.conclude()
+        if self._exposed:  # a stop that has cut the last one short may still be on its way to us
+            self._stop.wait(min(_SIGNAL_SPREAD_SECONDS, max(self._pace, _TURN_SECONDS)))
+
+    def withdraw_doubtful(self) -> int | None:
+        doubtful = set(self._watch.suspects())
+        if self._stop:
+            since = self._stop.first_at - _SIGNAL_SPREAD_SECONDS
+            doubtful.update(*(numbers for ended, numbers in self._exposed if ended >= since))
+        if self._journal and doubtful:
+            self._journal.forget(doubtful)
+        return min(doubtful, default=None)
 
     def close(self) -> None:
-        if self._own_crew:
-            isolation.dismissed.set()
-            while not all(future.done() for future in self._running):
-                isolation.dismiss_children()
-                time.sleep(0.01)
-            self._own_crew.executor.shutdown()
-            isolation.dismiss_children()
-            isolation.dismissed.clear()
+        if self._pool:
+            self._pool.end_run(list(self._running))

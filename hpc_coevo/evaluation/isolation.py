@@ -1,68 +1,110 @@
 """Calling the user's fitness in a child process, which may crash or hang without harm."""
 
 import atexit
-import functools
+import contextlib
 import pickle
 import threading
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles
+from hpc_coevo.config.optimisers import UserFitness
 from hpc_coevo.errors import UserError
-from hpc_coevo.parallel.workers import Send, Worker, WorkerDied
-from hpc_coevo.problems.user import Failures, UsersProblem, joined
-
-_children: dict[int, tuple[bytes, Worker]] = {}  # one for each calling thread
-dismissed = threading.Event()
-
-
-@functools.cache
-def _problem(settings: bytes) -> UsersProblem:
-    return UsersProblem(pickle.loads(settings))
+from hpc_coevo.evaluation.calling import Attempt, FitnessCaller, Task
+from hpc_coevo.identity.environment import running
+from hpc_coevo.identity.usage_log import UsageLog
+from hpc_coevo.parallel.workers import Send, Worker, WorkerDied, dismiss
+from hpc_coevo.problems.user import UsersProblem
 
 
-def _serve(settings: bytes, task: tuple[Array, float] | None, send: Send) -> None:
-    try:
-        problem = _problem(settings)
-    except Exception as error:
-        send(f"{error}")
-    else:
-        send(task and problem.attempt(*task))
+@dataclass(frozen=True)
+class Assignment:
+    """What a child needs to evaluate for one run."""
+
+    settings: bytes  # pickled, since only the child may unpickle the user's code
+    first_seed: int
+    log: UsageLog | None
+    timeout_seconds: float | None
 
 
-def _child(settings: bytes) -> Worker:
-    """This thread's child, with the function loaded: loading is not part of any time limit."""
-    thread = threading.get_ident()
-    if thread in _children and _children[thread][0] != settings:
-        _children.pop(thread)[1].kill()
-    if thread not in _children:
-        _children[thread] = settings, (child := Worker(functools.partial(_serve, settings)))
-        child.give(None)
-        if trouble := child.receive():
-            raise UserError(f"a worker could not load the fitness function: {trouble}")
-    return _children[thread][1]
+class _Server:
+    """Lives in the child. An assignment gets it ready for a run, and tasks follow."""
+
+    def __init__(self) -> None:
+        self._run = contextlib.ExitStack()
+
+    def __call__(self, message: Assignment | Task, send: Send) -> None:
+        try:
+            if isinstance(message, Assignment):
+                self._begin(message)
+                send(None)
+            else:
+                send(self._caller.attempt(message))
+        except UserError as error:
+            send(error)
+
+    def _begin(self, assignment: Assignment) -> None:
+        self._run.close()
+        try:
+            settings: UserFitness = pickle.loads(assignment.settings)
+            self._run.enter_context(running([settings.fitness], assignment.log))
+            self._caller = FitnessCaller(UsersProblem(settings), assignment.first_seed)
+        except Exception as error:
+            raise UserError(f"a worker could not load the fitness function: {error}") from None
 
 
-def attempt_in_child(
-    settings: bytes, timeout: float | None, solutions: Array, enough: float
-) -> tuple[Doubles, Failures]:
-    """As `UsersProblem.attempt`, for pickled settings; deaths and time-outs are failures too."""
-    child = _child(settings)
-    try:
-        child.give((solutions, enough))
-        if child.connection.poll(timeout and timeout * len(solutions)):
-            return child.receive()  # type: ignore[no-any-return]
-        reason = f"it passed its time limit of {timeout:g} s"
-    except WorkerDied as death:
-        reason = str(death)
-    _children.pop(threading.get_ident(), None)
-    child.kill()
-    if len(solutions) == 1 or dismissed.is_set():
-        return np.full(len(solutions), np.nan), dict.fromkeys(range(len(solutions)), reason)
-    return joined([attempt_in_child(settings, timeout, row[None], enough) for row in solutions])
+class Children:
+    """One child for each thread that asks. They stay from one task to the next."""
+
+    def __init__(self) -> None:
+        self._by_thread: dict[int, tuple[Worker, Assignment | None]] = {}
+        self._abandoned = False
+
+    def _child_for(self, assignment: Assignment) -> Worker:
+        """Loading the function is not part of any time limit."""
+        thread = threading.get_ident()
+        child, current = self._by_thread.get(thread) or (Worker(_Server()), None)
+        if current != assignment:
+            self._by_thread[thread] = child, None
+            child.give(assignment)
+            if error := child.receive():
+                raise error
+            self._by_thread[thread] = child, assignment
+        return child
+
+    def attempt(self, assignment: Assignment, task: Task) -> Attempt:
+        """As `FitnessCaller.attempt`, but a death or a time-out is a failure too."""
+        timeout, count = assignment.timeout_seconds, len(task.numbers)
+        try:
+            child = self._child_for(assignment)
+            child.give(task)
+            if child.connection.poll(timeout and timeout * count):
+                if isinstance(answer := child.receive(), UserError):
+                    raise answer
+                return answer  # type: ignore[no-any-return]
+            reason = f"it passed its time limit of {timeout:g} s"
+        except WorkerDied as death:
+            reason = str(death)
+        self._by_thread.pop(threading.get_ident())[0].kill()
+        if count == 1 or self._abandoned:
+            return Attempt(np.full(count, np.nan), dict.fromkeys(range(count), reason), True)
+        return Attempt.joined([self.attempt(assignment, single) for single in task.singles()])
+
+    def abandon(self) -> None:
+        """End the evaluations that are under way. Another thread may call this."""
+        self._abandoned = True
+        for child, _ in list(self._by_thread.values()):
+            child.interrupt()
+
+    def dismiss(self) -> None:
+        dismiss([child for child, _ in self._by_thread.values()])
+        self._by_thread.clear()
 
 
-@atexit.register
-def dismiss_children() -> None:
-    while _children:
-        _children.popitem()[1][1].interrupt()
+_children_of_this_rank = Children()
+atexit.register(_children_of_this_rank.dismiss)
+
+
+def attempt_on_this_rank(assignment: Assignment, task: Task) -> Attempt:
+    """What the first MPI rank asks of the others."""
+    return _children_of_this_rank.attempt(assignment, task)

@@ -1,67 +1,110 @@
-"""From a run's settings to its algorithm, and finding bad input before anything is written."""
+"""From a run's settings to its algorithm, which is where bad files and networks come to light."""
 
 import contextlib
 import itertools
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
 
 from hpc_coevo.algorithm import Algorithm
-from hpc_coevo.config.experiment import Run
-from hpc_coevo.config.optimisers import Transfer
-from hpc_coevo.config.settings import Settings
+from hpc_coevo.arrays import Array
+from hpc_coevo.config.optimisers import ProblemSettings, Transfer, UserFitness
+from hpc_coevo.config.settings import RingSettings, Run, SearchSettings, Settings
 from hpc_coevo.errors import UserError
+from hpc_coevo.identity.environment import running
+from hpc_coevo.identity.usage_log import UsageLog
 from hpc_coevo.parallel.signals import StopRequest
-from hpc_coevo.parallel.world import World
+from hpc_coevo.parallel.world import USUAL_PATIENCE, World
 from hpc_coevo.randomness import Seeds
-from hpc_coevo.store.journal import Journal
+from hpc_coevo.store.folder import Folder
 from hpc_coevo.store.results import ResultFile
 
 if TYPE_CHECKING:
-    from hpc_coevo.evaluation.backend import WorkerPool
+    from hpc_coevo.evaluation.evaluator import Evaluator
+    from hpc_coevo.evaluation.pools import WorkerPool
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a search needs to evaluate the user's fitness. A mere trial of it needs none of this."""
+
+    folder: Folder | None = None
+    log: UsageLog | None = None
+    stop: StopRequest = field(default_factory=StopRequest)
+    ranks: "WorkerPool | None" = None
+
+
+def build(run: Run, world: World, surroundings: Surroundings | None = None) -> Algorithm:
+    """The libraries that a family needs are imported here, since they are slow to load."""
+    settings, seeds = run.settings, Seeds(run.settings.header.seed, run.trial)
+    patience = max(USUAL_PATIENCE, settings.job.stall_seconds)  # while reading and compiling
+    with running(settings.users_code()), world.waiting_up_to(patience):
+        if isinstance(settings, RingSettings):
+            from hpc_coevo.ring.setup import build_ring
+
+            return build_ring(settings, seeds, world)
+        assert isinstance(settings, SearchSettings)
+        return _build_search(run.id, settings, seeds, surroundings or Surroundings())
+
+
+def _build_search(
+    run_id: str, settings: SearchSettings, seeds: Seeds, around: Surroundings
+) -> Algorithm:
+    from hpc_coevo.evaluation.backend import UsersFitnessBackend
+    from hpc_coevo.evaluation.evaluator import Evaluator
+    from hpc_coevo.problems.catalogue import build_problem
     from hpc_coevo.problems.user import UsersProblem
 
+    def evaluator(stage: int, chosen: ProblemSettings) -> "Evaluator":
+        problem, backend = build_problem(chosen, seeds), None
+        if isinstance(problem, UsersProblem):
+            first_seed = int(seeds.stream("evaluations", stage).integers(2**32))
+            journal = around.folder.journal(run_id, stage) if around.folder else None
+            backend = UsersFitnessBackend(
+                problem, settings.job, first_seed, around.stop, around.ranks, journal, around.log
+            )
+        return Evaluator(problem, chosen.target, settings.search, backend)
 
-def build(
-    run: Run,
-    world: World,
-    journals: Path | None = None,
-    stop: StopRequest | None = None,
-    ranks: "WorkerPool | None" = None,
-) -> Algorithm:
-    settings = run.settings
-    seeds = Seeds(settings.header.seed, run.trial)
-    world.patience = max(World.patience, settings.job.stall_seconds)  # while reading and compiling
-    if "data" in settings.tables:
-        from hpc_coevo.ring.setup import build_ring
+    evaluators = list(
+        itertools.starmap(evaluator, enumerate([*settings.earlier, settings.problem]))
+    )
+    if settings.transfer is None:
+        from hpc_coevo.search.run import SearchRun
 
-        return build_ring(settings, seeds, world)
-    from hpc_coevo.evaluation.backend import FitnessRunner
-    from hpc_coevo.search.session import SearchSession
+        return SearchRun(settings, evaluators[0], seeds.stream("search"))
+    from hpc_coevo.search.transfer import TransferRun
 
-    def judge_for(problem: "UsersProblem", stage: int) -> FitnessRunner:
-        journal = Journal(journals / f"evaluations-{stage}.log") if journals else None
-        request = StopRequest() if stop is None else stop
-        return FitnessRunner(problem, settings.job, ranks, journal, request)
-
-    transfer, denoiser = settings.tables.get("transfer"), None
-    if isinstance(transfer, Transfer) and transfer.denoiser:
-        denoiser = ResultFile(transfer.denoiser.unchanged_path()).arrays("best").get("denoiser")
-        if denoiser is None:
-            raise UserError(f"{transfer.denoiser.text} is not a daga result, so has no denoiser")
-    return SearchSession(settings, seeds, denoiser, judge_for)
+    return TransferRun(settings, evaluators, seeds, _earlier_denoiser(settings.transfer))
 
 
-def _inputs(settings: Settings) -> str:
+def _earlier_denoiser(transfer: Transfer) -> Array | None:
+    if transfer.denoiser is None:
+        return None
+    best = ResultFile(transfer.denoiser.unchanged_path()).arrays("best")
+    if "denoiser" not in best:
+        raise UserError(f"{transfer.denoiser.text} is not a daga result, so has no denoiser")
+    return best["denoiser"]
+
+
+def require_dependencies_unchanged(settings: Settings) -> None:
+    """Child programs read the files of `problem.depends_on` whenever they like."""
+    for table in settings.sections().values():
+        if isinstance(table, UserFitness):
+            for pattern in table.depends_on or ():
+                pattern.require_unchanged()
+
+
+def inputs_key(settings: Settings) -> str:
     """The settings that can turn out wrong only when files are read or networks are built."""
-    tables = settings.resolved("identity")
+    tables = settings.deciding()
     training, search = tables.get("training", {}), tables.get("search", {})
     telling = [tables.get(name) for name in ("algorithm", "data", "model", "problem", "transfer")]
     telling += [training.get(key) for key in ("loss", "engine", "device")]
+    telling += [str(code.folder) for code in settings.users_code()]
     return json.dumps([telling, search.get("hidden") if "transfer" in tables else None])
 
 
@@ -70,20 +113,21 @@ def representatives(runs: Iterable[Run]) -> list[Run]:
     by_inputs: dict[str, Run] = {}
     for _, trials in itertools.groupby(runs, lambda run: id(run.settings)):
         run = next(trials)
-        by_inputs.setdefault(_inputs(run.settings), run)
+        by_inputs.setdefault(inputs_key(run.settings), run)
     return list(by_inputs.values())
 
 
-_controllers: dict[int, ThreadpoolController] = {}
+# Looking for thread pools takes milliseconds, so that is done again only after an import.
+_controllers_by_module_count: dict[int, ThreadpoolController] = {}
 
 
 @contextlib.contextmanager
 def limited_threads(threads: int) -> Iterator[None]:
     """Libraries would each start a thread for every core of a node that many ranks share."""
-    if len(sys.modules) not in _controllers:  # looking for thread pools takes milliseconds
-        _controllers[len(sys.modules)] = ThreadpoolController()
+    if (count := len(sys.modules)) not in _controllers_by_module_count:
+        _controllers_by_module_count[count] = ThreadpoolController()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_controllers[len(sys.modules)].limit(limits=threads))
+        stack.enter_context(_controllers_by_module_count[count].limit(limits=threads))
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)

@@ -5,6 +5,7 @@ atomically and the first result stands.
 """
 
 import contextlib
+import json
 import os
 import socket
 import threading
@@ -19,7 +20,11 @@ from hpc_coevo.parallel.slurm_queue import Queue, own_job
 from hpc_coevo.store.atomic import publish, publish_json, read_json
 from hpc_coevo.store.folder import Folder
 
-_LONGEST_BEAT, _SILENCE = 10.0, 120.0  # seconds
+# A claim is written again at growing intervals, in seconds, to show that its process is alive.
+_FIRST_BEAT = 0.5  # so that `status` soon shows progress
+_LONGEST_BEAT = 10.0  # thousands of jobs may be writing to one file system
+_SILENCE = 120.0  # after which a claim from another machine is taken for dead
+_FITS_IN_A_BLOCK = 600  # characters, even if each is escaped
 
 
 def _birth(pid: int) -> float | None:
@@ -44,6 +49,8 @@ def is_alive(claim: dict[str, Any] | None, queue: Queue) -> bool:
 
 
 class RunState:
+    """The small files under `state/` that tell of one unfinished run."""
+
     def __init__(self, folder: Folder, run: str) -> None:
         self._claim = folder.state(f"{run}.claim")
         self._failure = folder.state(f"{run}.failure")
@@ -54,7 +61,10 @@ class RunState:
         return read_json(self._claim)  # type: ignore[no-any-return]
 
     def failure(self) -> str | None:
-        return read_json(self._failure)  # type: ignore[no-any-return]
+        if not self._failure.exists():
+            return None
+        error = read_json(self._failure)
+        return error if isinstance(error, str) else "it failed, and the disk would not take why"
 
     def _write_claim(self, overwrite: bool = True) -> bool:
         claim = {
@@ -83,7 +93,7 @@ class RunState:
         over = threading.Event()
 
         def beat() -> None:
-            pause = 0.5
+            pause = _FIRST_BEAT
             while not over.wait(pause):
                 pause = min(1.5 * pause, _LONGEST_BEAT)
                 with contextlib.suppress(UserError):
@@ -101,10 +111,21 @@ class RunState:
                 self._write_claim()
 
     def fail(self, error: str, details: str) -> None:
-        """Record the run's first error, if the disk allows."""
-        with contextlib.suppress(UserError):
+        """Record the run's first error."""
+        try:
             if publish_json(self._failure, error, overwrite=False):
-                publish(self.log, details.encode(errors="replace"), durable=False)
+                publish(self.log, details.encode(), durable=False)
+        except UserError:
+            self._fail_in_place(error)
+
+    def _fail_in_place(self, error: str) -> None:
+        """A full disk takes no new file, but the claim already has a block to write in."""
+        with contextlib.suppress(OSError):
+            if not self._failure.exists():
+                self._claim.replace(self._failure)
+                with self._failure.open("r+b") as file:
+                    file.write(json.dumps(error[:_FITS_IN_A_BLOCK]).encode())
+                    file.truncate()
 
     def clear(self) -> None:
         for path in self._claim, self._failure, self.log:

@@ -7,64 +7,68 @@ from concurrent.futures import Executor
 from typing import Any, cast
 
 from hpc_coevo.algorithm import Algorithm
-from hpc_coevo.config.experiment import Run, Source, load_experiment
-from hpc_coevo.errors import UserError
+from hpc_coevo.config.experiment import Source
+from hpc_coevo.config.settings import RingSettings, Run
+from hpc_coevo.errors import UserError, counted
 from hpc_coevo.execution.building import build, representatives
 from hpc_coevo.execution.events import Event, EventSink, RunsFailed, Stopped
-from hpc_coevo.execution.planning import note_left_behind, note_unused, outstanding, record_plan
+from hpc_coevo.execution.planning import Plan, make_plan
 from hpc_coevo.execution.pool import run_in_workers
-from hpc_coevo.execution.runner import Runner, abort_all
+from hpc_coevo.execution.reporting import abort_all
+from hpc_coevo.execution.runner import Runner
 from hpc_coevo.parallel.launch import current_world
 from hpc_coevo.parallel.signals import StopRequest
 from hpc_coevo.parallel.world import SharedError, World
 from hpc_coevo.store.folder import Folder
 
 
-def _on_ranks(run: Run) -> bool:
-    return "ring" in run.settings.tables
-
-
-def _vet(runs: Sequence[Run], world: World) -> dict[str, Algorithm]:
-    """Build one run of each kind, so that bad input shows first. The first run's is kept."""
-    for run in filter(_on_ranks, runs):
-        if world.size > (cells := run.settings.cells):
-            raise SharedError(
-                f"there are {world.size} ranks for {cells} cells; "
-                f"start at most {cells}, or set ring.cells={world.size}"
-            )
-    built: dict[str, Algorithm] = {}
-    for run in reversed(representatives(runs)):
-        built.clear()
-        world.release()
-        if _on_ranks(run):
-            built[run.id] = build(run, world)
-        else:
-            world.from_root(functools.partial(_try_building, run))
-    return built
+def _spans_ranks(run: Run) -> bool:
+    return isinstance(run.settings, RingSettings) and run.settings.ring is not None
 
 
 def _try_building(run: Run) -> None:
     build(run, World()).close()
 
 
-def _evaluating_on_ranks(
+def _build_each_kind(runs: Sequence[Run], world: World) -> dict[str, Algorithm]:
+    """Bad input then shows before anything is written. The first run's ring is kept, by its id."""
+    for run in filter(_spans_ranks, runs):
+        if world.size > (cells := run.settings.cells):
+            raise SharedError(
+                f"there are {world.size} ranks for {counted(cells, 'cell')}; "
+                f"start at most {cells}, or set ring.cells={world.size}"
+            )
+    built: dict[str, Algorithm] = {}
+    for run in reversed(representatives(runs)):
+        built.clear()
+        world.release()
+        if _spans_ranks(run):
+            built[run.id] = build(run, world)
+        else:
+            world.from_root(functools.partial(_try_building, run))
+    return built
+
+
+def _run_with_evaluating_ranks(
     runs: Sequence[Run], folder: Folder, world: World, stop: StopRequest, tell: EventSink
 ) -> list[Event]:
     """The first rank searches, and the others evaluate the user's fitness for it."""
     from mpi4py.futures import MPICommExecutor
 
-    from hpc_coevo.evaluation.backend import WorkerPool
+    from hpc_coevo.evaluation.pools import RankWorkers
 
+    endings: list[Event] = []
     with MPICommExecutor() as executor:
-        if executor is None:
-            return []
-        crew = WorkerPool(cast(Executor, executor), world.size - 1)
-        endings = []
-        for run in (run for run in runs if not stop):
-            endings.append(Runner(run, folder, World(), stop, tell, crew).carry_out())
-            if crew.frozen:
+        if executor is None:  # this rank has served the first, which is now done
+            return endings
+        ranks = RankWorkers(cast(Executor, executor), world.size - 1)
+        for run in runs:
+            if stop:
+                break
+            endings.append(Runner(run, folder, World(), stop, tell, ranks).carry_out())
+            if ranks.frozen:
                 abort_all(world, UserError(endings[-1].text))
-        return endings
+    return endings
 
 
 def run_here(
@@ -76,25 +80,30 @@ def run_here(
     built: dict[str, Algorithm],
 ) -> list[Event]:
     """Rings and users' fitness functions take all ranks in turn; other runs are shared out."""
-    rings, farmed, alone = list[Run](), list[Run](), list[Run]()
+    on_all_ranks, with_evaluators, on_one_rank = list[Run](), list[Run](), list[Run]()
     for run in runs:
-        if _on_ranks(run) or world.size == 1:
-            rings.append(run)
+        if _spans_ranks(run) or world.size == 1:
+            on_all_ranks.append(run)
+        elif run.settings.users_fitness:
+            with_evaluators.append(run)
         else:
-            (farmed if run.settings.users_fitness else alone).append(run)
+            on_one_rank.append(run)
     endings = []
-    for run in rings:
+    for run in on_all_ranks:
         if any(world.gather_all(bool(stop))):
             break
         endings.append(Runner(run, folder, world, stop, tell).carry_out(built.pop(run.id, None)))
         built.clear()  # nothing may outlive the memory that its data is in
         world.release()
-    mine = _evaluating_on_ranks(farmed, folder, world, stop, tell) if farmed else []
-    share = alone[world.rank :: world.size]
+    if not with_evaluators and not on_one_rank:
+        return endings
+    mine = []
+    if with_evaluators:
+        mine += _run_with_evaluating_ranks(with_evaluators, folder, world, stop, tell)
+    share = on_one_rank[world.rank :: world.size]
     mine += [Runner(run, folder, World(), stop, tell).carry_out() for run in share if not stop]
-    if alone or farmed:
-        world.patience = math.inf
-    return endings + [ending for theirs in world.gather_all(mine) for ending in theirs]
+    with world.waiting_up_to(math.inf):  # the others' runs can take any time
+        return endings + [ending for theirs in world.gather_all(mine) for ending in theirs]
 
 
 def raise_unless_complete(runs: Sequence[Run], endings: Sequence[Event]) -> None:
@@ -103,7 +112,19 @@ def raise_unless_complete(runs: Sequence[Run], endings: Sequence[Event]) -> None
         raise Stopped("stopped by a signal; repeat the command to resume")
     if failed:
         first = f"the first, {failed[0].title}: {failed[0].text}"
-        raise RunsFailed(f"{len(failed)} of {len(runs)} runs failed; {first}")
+        raise RunsFailed(f"{len(failed):,} of {counted(len(runs), 'run')} failed; {first}")
+
+
+def _carry_out(plan: Plan, folder: Folder, world: World, jobs: int, tell: EventSink) -> list[Event]:
+    with StopRequest().listening() as stop:
+        built = _build_each_kind(plan.missing, world)
+        world.from_root(lambda: plan.record(folder))
+        if world.rank == 0:
+            plan.announce(tell)
+        if min(jobs, len(plan.missing)) > 1:
+            built.clear()
+            return run_in_workers(plan.missing, folder, jobs, stop, tell)
+        return run_here(plan.missing, folder, world, stop, tell, built)
 
 
 def run_experiment(
@@ -116,34 +137,17 @@ def run_experiment(
 ) -> list[Run]:
     """Do what is missing, and return all the runs that were asked for."""
     world = current_world()
-    announce: EventSink = tell if world.rank == 0 else lambda event: None
     if jobs < 1 or (jobs > 1 and world.size > 1):
         raise SharedError("jobs must be at least 1, and cannot be combined with several MPI ranks")
-    experiment = load_experiment(source, overrides, world.from_root)
-    wanted = experiment.runs
-    if index is not None:
-        if not 0 <= index < len(wanted):
-            raise UserError(
-                f"index {index} is not among the experiment's runs, 0 to {len(wanted) - 1}"
-            )
-        wanted = [wanted[index]]
+    plan = make_plan(source, overrides, folder, world, index)
     try:
-        missing, standing = world.from_root(lambda: outstanding(wanted, folder))
-        runs = [run for run in wanted if run.id in missing]
-        with StopRequest().listening() as stop:
-            built = _vet(runs, world)
-            world.from_root(lambda: record_plan(experiment, folder))
-            note_unused(experiment, announce)
-            world.from_root(lambda: note_left_behind(experiment, folder, tell))
-            announce(Event("planned", standing, amount=len(runs)))
-            if min(jobs, len(runs)) > 1:
-                built.clear()
-                endings = run_in_workers(runs, folder, jobs, stop, tell)
-            else:
-                endings = run_here(runs, folder, world, stop, tell, built)
+        endings = _carry_out(plan, folder, world, jobs, tell)
     except BaseException as error:
         if world.size > 1 and not isinstance(error, SharedError):
             abort_all(world, error)
         raise
-    raise_unless_complete(runs, endings)
-    return wanted
+    all_settings = {id(run.settings): run.settings for run in plan.missing}.values()
+    for code in {code for settings in all_settings for code in settings.users_code()}:
+        code.accept_own_changes()
+    raise_unless_complete(plan.missing, endings)
+    return plan.wanted

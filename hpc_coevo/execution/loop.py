@@ -9,7 +9,8 @@ from hpc_coevo.parallel.signals import StopRequest
 from hpc_coevo.parallel.world import Ballot, World
 from hpc_coevo.store.checkpoints import Checkpoints
 
-_SHOW_EVERY, _SLOW_STEP = 0.1, 1.0  # seconds
+_SHOW_EVERY = 0.1  # seconds; as often as a progress bar is drawn
+_SLOW_STEP = 1.0  # seconds; after such a step, a signal is not left to wait for another
 _CHECKPOINT_SHARE = 0.01  # of the time at most, unless the user has set the interval
 
 
@@ -55,10 +56,10 @@ def drive(
             if now - shown > _SHOW_EVERY:
                 show(algorithm.progress())
                 shown = now
-        waiting = algorithm.finished and world.size > 1  # perhaps for hours
+        waiting = algorithm.finished and world.size > 1  # for other ranks, perhaps for hours
         if not lockstep and (stop or waiting or time.monotonic() >= next_save):
             save()
-        ballot = ballot or vote()
+        ballot = ballot or vote()  # one that was cast a step ago is usually complete by now
         result = ballot.poll() if working and not lockstep else ballot.wait(algorithm.idle)
         if result is None:
             continue

@@ -10,73 +10,93 @@ from hpc_coevo.parallel.slurm_queue import Queue
 from hpc_coevo.store.folder import Folder, stems
 from hpc_coevo.store.submissions import Submission, cause_in_log, job_log, submissions
 
-Standing = Literal["done", "running", "queued", "failed", "stopped", "missing"]
+StateName = Literal["done", "running", "queued", "failed", "stopped", "missing"]
 
 
 class RunStatus(NamedTuple):
+    """One line of `status`."""
+
     id: str
     label: str
     trial: int | None
-    state: Standing
+    state: StateName
     detail: str
     log: str | None
 
 
+class Standing(NamedTuple):
+    state: StateName
+    detail: str = ""
+    log: Path | None = None
+
+
 class Survey:
+    """The folder and the queue, as they were when it was made."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder, self._queue = folder, Queue()
         self._submissions = submissions(folder)
         self._cause = functools.cache(cause_in_log)
         if self._submissions and self._queue.available:
-            self._queue.state("")  # before the files, or a run that ends in between looks lost
+            self._queue.state("")  # ask before the files, or a run that ends in between looks lost
         self._touched = stems(folder.state(), ".claim") | stems(folder.state(), ".failure")
-        self.finished = folder.finished()
+        with_files, self.finished = folder.with_result_files(), folder.finished()
+        self._cut_short = with_files - self.finished
 
-    def of(self, run: str) -> tuple[Standing, str, Path | None]:
+    def of(self, run: str) -> Standing:
         if run in self.finished:
-            return "done", "", None
+            return Standing("done")
         submission = self._submissions.get(run)
-        if run not in self._touched:
-            return self._in_slurm(submission) if submission else ("missing", "not started", None)
+        if run in self._cut_short and not (submission and self._queue.active(submission.job)):
+            return Standing("failed", "its result file is empty or cut short; run it again")
+        if run in self._touched:
+            return self._after_starting(run, submission)
+        return self._in_slurm(submission) if submission else Standing("missing", "not started")
+
+    def _after_starting(self, run: str, submission: Submission | None) -> Standing:
         state = RunState(self._folder, run)
         claim, failure = state.claim(), state.failure()
-        if claim and not (submission and claim["job"] == submission.job):
-            submission = submission if submission and self._queue.active(submission.job) else None
+        taken_elsewhere = claim and submission and claim["job"] != submission.job
+        if submission and taken_elsewhere and not self._queue.active(submission.job):
+            submission = None  # that job is over, and another process has had the run since
         log = job_log(self._folder, submission.job) if submission else None
         if claim and not failure and is_alive(claim, self._queue):
-            return "running", claim["progress"], log
-        if self._folder.result(run).exists():
-            return "done", "", None
+            return Standing("running", claim["progress"], log)
+        if self._folder.is_finished(run):
+            return Standing("done")
         if failure and not (submission and self._queue.state(submission.job) == "PENDING"):
-            return "failed", failure, log or state.log
+            return Standing("failed", failure, log or (state.log if state.log.exists() else None))
         if submission:
             return self._in_slurm(submission, saved=bool(claim and claim["stopped"]))
         if claim is None:
-            return "missing", "not started", None
+            return Standing("missing", "not started")
         if claim["stopped"]:
-            return "stopped", f"at {claim['progress']}", None
+            return Standing("stopped", f"at {claim['progress']}")
         where = f"process {claim['pid']} on {claim['host']}"
-        return "failed", f"{where} was killed at {claim['progress']}", None
+        return Standing("failed", f"{where} was killed at {claim['progress']}")
 
-    def _in_slurm(self, submission: Submission, saved: bool = False) -> tuple[Standing, str, Path]:
+    def _in_slurm(self, submission: Submission, saved: bool = False) -> Standing:
         job, log = submission.job, job_log(self._folder, submission.job)
         if not self._queue.available:
-            return "missing", f"submitted as job {job}, but there is no squeue here to ask", log
-        state = self._queue.state(job)
+            unknown = f"submitted as job {job}, but there is no squeue here to ask"
+            return Standing("missing", unknown, log)
         if self._queue.active(job):
-            return "queued", f"job {job}: {self._queue.reason(job)}", log
+            return Standing("queued", f"job {job}: {self._queue.reason(job)}", log)
+        state = self._queue.state(job)
         if submission.cancelled or state == "CANCELLED":
-            return "stopped", f"job {job} was cancelled", log
+            return Standing("stopped", f"job {job} was cancelled", log)
         ending = f"job {job} ended" + (f" as {state}" if state else "")
-        return "stopped" if saved else "failed", f"{ending}: {self._cause(log)}", log
+        return Standing("stopped" if saved else "failed", f"{ending}: {self._cause(log)}", log)
 
 
 def status(folder: Folder) -> list[RunStatus]:
+    """The planned runs in their order, and then any other results."""
     planned, survey = folder.planned(), Survey(folder)
-    if not planned and not survey.finished:
+    unplanned = sorted(folder.with_result_files() - planned.keys())
+    if not planned and not unplanned:
         raise UserError(f"{folder.root} holds no runs; give the folder that was given as --out")
     rows = []
-    for run in [*planned, *sorted(survey.finished - planned.keys())]:
+    for run in [*planned, *unplanned]:
         state, detail, log = survey.of(run)
         label, trial = planned.get(run, ("from earlier settings", None))
         rows.append(RunStatus(run, label, trial, state, detail, str(log) if log else None))

@@ -1,99 +1,291 @@
-"""Identifying and shipping objects that were handed over from Python."""
+"""Fingerprints of objects that were handed over from Python.
 
+A callable is known by all that it can reach: its code, the values that it has captured, and the
+members of the user's modules that any of that code names. Installed code is known by its name.
+"""
+
+import concurrent.futures
+import contextlib
+import copy
+import copyreg
+import functools
 import hashlib
-import inspect
 import io
+import os
+import random
 import secrets
 import sys
+import threading
 import types
-from pathlib import Path
+import weakref
+from collections.abc import Iterable
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
-from hpc_coevo.identity.snapshots import read_sources
+from hpc_coevo import ioh_adapter
+from hpc_coevo.arrays import Array
+from hpc_coevo.identity.locations import is_installed, is_users_module
+from hpc_coevo.identity.memos import memo_names
+from hpc_coevo.identity.shipping import gradient_hooks
+from hpc_coevo.randomness import seeded_global_generators
 
+_SCALARS = (type(None), bool, int, float, complex, bytes, type(...), type(NotImplemented))
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
+# Python adds these to a class by itself, some only when it is first pickled.
 _INCIDENTAL = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
+# These cannot be pickled, and hold nothing that a result could depend on.
+_PLUMBING = (type(threading.Lock()), type(threading.RLock()), concurrent.futures.Executor)
+# The attributes by which the CF conventions say what an array's numbers stand for.
+_PACKING = (
+    *("scale_factor", "add_offset", "_Unsigned"),
+    *("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"),
+)
 
 
-def _users_module(value: Any) -> Any:
-    """The module that defines `value`, if it is the user's own and not the running script."""
-    module = inspect.getmodule(value if isinstance(value, type) else getattr(value, "func", value))
-    file = getattr(module, "__file__", None) or ""
-    installed = file.startswith(sys.base_prefix) or "-packages" in file
-    is_file = file.endswith(".py") and not installed
-    return module if module is not None and is_file and module.__name__ != "__main__" else None
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
-def _is_users_class(value: Any) -> bool:
-    return isinstance(value, type) and (
-        value.__module__ == "__main__" or bool(_users_module(value))
-    )
+def array_fingerprint(value: Any) -> str:
+    """A digest of an array's or a data frame's values, and of what gives them their meaning."""
+    array = np.ascontiguousarray(value)
+    digest = hashlib.sha256(f"{array.dtype}{array.shape}{getattr(value, 'columns', '')}".encode())
+    digest.update(repr(array.tolist()).encode() if array.dtype.hasobject else _bytes_of(array))
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        digest.update(np.ma.getmaskarray(value).tobytes())
+    attributes = {**getattr(value, "attrs", {}), **getattr(value, "encoding", {})}
+    for name in _PACKING:
+        if name in attributes:
+            digest.update(f"{name}={attributes[name]!r}".encode())
+    return digest.hexdigest()
 
 
-class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles only to be hashed, leaving out what differs from one process to the next."""
+def _hashed(kind: str, parts: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256(kind.encode())
+    for part in parts:
+        digest.update(hashlib.sha256(part).digest())
+    return digest.digest()
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self._classes: set[type] = set()
 
-    def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, set | frozenset):
-            return sorted(map(_described, value))
-        if isinstance(value, types.CodeType):
-            return value.co_code, value.co_consts, value.co_names
-        if _is_users_class(value):
-            if value in self._classes:
-                return value.__qualname__
-            self._classes.add(value)
-            members = {k: v for k, v in vars(value).items() if k not in _INCIDENTAL}
-            return value.__qualname__, value.__bases__, members
-        if type(value).__module__.startswith("torch") and hasattr(value, "requires_grad"):
-            return [value.detach().cpu().numpy(), value.requires_grad]
+def _is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    if module is None:  # it was made by `exec`, or in a module that has been put away
+        return not kind.__flags__ & _IMMUTABLE_TYPE
+    return kind.__module__ == "__main__" or is_users_module(module)
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    """The global and attribute names that some code and the functions inside it use."""
+    inner = (value for value in code.co_consts if isinstance(value, types.CodeType))
+    return [*code.co_names, *(name for nested in inner for name in _names_in(nested))]
+
+
+def _captured(function: types.FunctionType) -> dict[str, Any]:
+    """A function's default arguments and the variables of enclosing functions, by name."""
+    code, defaults = function.__code__, function.__defaults__ or ()
+    optional = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+    values = dict(zip(optional, defaults, strict=False)) | (function.__kwdefaults__ or {})
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # the variable has no value yet
+            values[name] = cell.cell_contents
+    return values
+
+
+def _redrawn_parameters(network: Any) -> set[int]:
+    """The ids of the parameters that `reset_parameters` draws anew, as tried on a copy."""
+    trial = copy.deepcopy(network)
+    with seeded_global_generators(0):
+        for parameter in trial.parameters():
+            parameter.data.fill_(np.nan if parameter.is_floating_point() else 0)
+        for layer in trial.modules():
+            getattr(layer, "reset_parameters", lambda: None)()
+    pairs = zip(network.parameters(), trial.parameters(), strict=True)
+    return {id(given) for given, new in pairs if given.requires_grad and not new.data.isnan().any()}
+
+
+class Fingerprint:
+    """The digest of a callable, and what was met on the way.
+
+    Args:
+        value: The callable.
+        is_network: Whether a torch module is an example of which each cell draws its own weights.
+
+    Attributes:
+        digest: It is random if something could not be looked into, so that no result is reused.
+        modules: The user's modules that the callable reaches, by name.
+        texts: The strings that it reaches, some of which may name files.
+        repeatable: Whether taking the fingerprint again is free of side effects.
+    """
+
+    def __init__(self, value: Any, is_network: bool = False) -> None:
+        self.modules: dict[str, types.ModuleType] = {}
+        self.texts: set[str] = set()
+        self.repeatable = True
+        self._names: set[str] = set()
+        self._namespaces: list[dict[str, Any]] = []  # of the modules that are used as objects
+        self._memos: set[int] = set()
+        self._digests: dict[int, tuple[Any, bytes]] = {}  # it keeps each object, and so its id
+        self._is_network, self._redrawn = is_network, set[int]()
+        try:
+            if is_network and hasattr(value, "named_modules") and not isinstance(value, type):
+                self._redrawn = _redrawn_parameters(value)
+            parts = [self._digest(value), *self._module_members()]
+            self.digest = _hashed("callable", parts).hex()
+        except Exception:
+            self.digest, self.repeatable = secrets.token_hex(32), False
+
+    def _digest(self, value: Any) -> bytes:
+        if type(value) in _SCALARS:
+            return repr(value).encode()
+        if type(value) is str:
+            self.texts.add(value)
+            return repr(value).encode()
+        if id(value) not in self._digests:
+            self._digests[id(value)] = value, b"a cycle"
+            kind, parts = type(value).__qualname__, self._parts(value)
+            self._digests[id(value)] = value, _hashed(kind, list(map(self._digest, parts)))
+        return self._digests[id(value)][1]
+
+    def _parts(self, value: Any) -> Iterable[Any]:
+        """What makes a value what it is."""
+        if type(value) in (list, tuple):
+            return list(value)
+        if type(value) in (dict, types.MappingProxyType):
+            return [part for item in value.items() for part in item]
+        if type(value) in (set, frozenset):
+            return sorted(map(self._digest, value))
+        if type(value) is np.ndarray:
+            return [value.tolist() if value.dtype.hasobject else array_fingerprint(value)]
+        if isinstance(value, os.PathLike):
+            return [os.fspath(value)]
+        if (parts := self._parts_of_code(value)) is not None:
+            return parts
+        if (parts := self._parts_of_library_object(value)) is not None:
+            return parts
+        return self._parts_of_instance(value)
+
+    def _parts_of_code(self, value: Any) -> list[Any] | None:
+        match value:
+            case types.CodeType():
+                self._names.update(value.co_names)
+                signature = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
+                body = value.co_code, value.co_exceptiontable, value.co_consts
+                return [" ".join(signature), " ".join(value.co_names), *body]
+            case types.FunctionType():
+                return self._parts_of_function(value)
+            case types.MethodType():
+                return [value.__func__, value.__self__]
+            case types.ModuleType():
+                if self._meet(value) or value.__name__ == "__main__":
+                    self._namespaces.append(vars(value))
+                return [value.__name__]
+            case type() if _is_users_class(value):
+                self._meet(sys.modules.get(value.__module__))
+                members = {k: v for k, v in vars(value).items() if k not in _INCIDENTAL}
+                memos = self._memo_attributes(value)
+                return [value.__qualname__, value.__bases__, self._without(members, memos)]
+            case type():
+                return [value.__module__, value.__qualname__]
+            case property():
+                return [value.fget, value.fset]
+            case functools.cached_property():
+                return [value.func]
         return None
 
+    def _parts_of_function(self, function: types.FunctionType) -> list[Any]:
+        code, values = function.__code__, _captured(function)
+        if is_installed(code.co_filename):  # a library's decorator captures the user's function
+            inner = values if "<locals>" in code.co_qualname else {}
+            return [function.__globals__.get("__name__"), code.co_qualname, inner]
+        self._meet(sys.modules.get(function.__globals__.get("__name__", "")))
+        names = _names_in(code)
+        if "globals" in names or "eval" in names:
+            self._namespaces.append(function.__globals__)
+        used = (name for name in names if name in function.__globals__ and name != "__file__")
+        values = {name: function.__globals__[name] for name in used} | values
+        return [code, self._without(values, memo_names(code)), vars(function)]
 
-def _described(value: Any) -> bytes:
-    file = io.BytesIO()
-    _Describer(file).dump(value)
-    return file.getvalue()
+    def _parts_of_library_object(self, value: Any) -> list[Any] | None:
+        library = type(value).__module__.partition(".")[0]
+        if value is np.random.mtrand._rand or value is random.random.__self__:  # type: ignore[attr-defined]
+            return []  # the global generators, which are seeded for each evaluation
+        if isinstance(value, _PLUMBING) or library == "multiprocessing":
+            return []
+        if isinstance(value, io.IOBase) and hasattr(value, "name"):
+            return [str(value.name) if value.readable() else ""]
+        if isinstance(value, weakref.ref):
+            return [value()]
+        if library == "h5py" and hasattr(value, "file"):
+            return [value.file.filename, value.name]
+        if library == "torch" and hasattr(value, "requires_grad"):
+            return self._parts_of_tensor(value)
+        if ioh_adapter.is_problem(value):
+            self.repeatable &= not ioh_adapter.hides_its_definition(value)
+            return [*ioh_adapter.definition(value), type(value), getattr(value, "__dict__", {})]
+        if not _is_users_class(type(value)) and hasattr(value, "__wrapped__"):
+            return [value.__wrapped__]  # such as `functools.cache` and numba's `njit`
+        return None
 
+    def _parts_of_tensor(self, tensor: Any) -> list[Any]:
+        about = [str(tensor.dtype), tensor.requires_grad, gradient_hooks(tensor)]
+        if id(tensor) in self._redrawn:
+            return [*about, str(getattr(tensor.data, "shape", ""))]
+        values = tensor.detach().cpu().to_dense()
+        return [*about, (values.double() if values.is_floating_point() else values).numpy()]
 
-def _layer(name: str, layer: Any) -> Any:
-    """Weights that each cell draws again do not identify a torch module; all others do."""
-    redrawn = hasattr(layer, "reset_parameters")
-    kept = [p for p in layer.parameters(recurse=False) if not (redrawn and p.requires_grad)]
-    options = {
-        key: value for key, value in vars(layer).items() if key[0] != "_" and key != "training"
-    }
-    return name, type(layer), layer.extra_repr(), options, kept, list(layer.buffers(recurse=False))
+    def _parts_of_instance(self, value: Any) -> list[Any]:
+        """What pickle would save of it."""
+        reducer = copyreg.dispatch_table.get(type(value))
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(recipe, str):
+            return [getattr(value, "__module__", None), recipe]
+        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        if self._is_network and hasattr(value, "named_modules"):
+            state = vars(value) | {"training": None}  # the engines set that themselves
+        elif _is_users_class(type(value)) and hasattr(value, "__dict__"):
+            # The user's `__getstate__` may leave out something that the result depends on.
+            slots = state[1:] if isinstance(state, tuple) else ()
+            state = self._without(vars(value), self._memo_attributes(value.__class__)), slots
+        return [maker, arguments, state, list(items or ()), list(pairs or ())]
 
+    @staticmethod
+    @functools.lru_cache(maxsize=64)
+    def _memo_attributes(kind: Any) -> set[str]:
+        members = (member for base in kind.__mro__ for member in vars(base).values())
+        codes = (member.__code__ for member in members if isinstance(member, types.FunctionType))
+        names = memo_names(*(code for code in codes if not is_installed(code.co_filename)))
+        return {name.removeprefix("self.") for name in names if name.startswith("self.")}
 
-def _description(value: Any) -> Any:
-    if hasattr(value, "meta_data") and hasattr(value, "bounds"):  # a problem of the ioh package
-        return type(value).__name__, repr(value.meta_data)
-    if hasattr(value, "named_modules") and not isinstance(value, type):
-        return [_layer(*named) for named in value.named_modules()]
-    return value
+    def _without(self, values: dict[str, Any], memos: set[str]) -> dict[str, Any]:
+        dropped = {name for name in memos if isinstance(values.get(name), dict | list)}
+        self._memos.update(id(values[name]) for name in dropped)
+        return {name: value for name, value in values.items() if name not in dropped}
 
+    def _meet(self, module: types.ModuleType | None) -> bool:
+        """Note a module if it is the user's. The running script is edited too often to count."""
+        if module is None or module.__name__ == "__main__" or not is_users_module(module):
+            return False
+        self.modules[module.__name__] = module
+        return True
 
-def fingerprint(value: Any) -> str:
-    """A digest that changes whenever the array, or the callable's code or captured values, do."""
-    if not callable(value):
-        array = np.ascontiguousarray(value)
-        digest = hashlib.sha256(
-            f"{array.dtype}{array.shape}{getattr(value, 'columns', '')}".encode()
-        )
-        digest.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.data)
-        return digest.hexdigest()
-    digest = hashlib.sha256()
-    if module := _users_module(value):
-        digest.update(read_sources(Path(module.__file__)).digest.encode())
-        cloudpickle.register_pickle_by_value(module)  # queued runs must not see later edits
-    try:
-        digest.update(_described(_description(value)))
-    except Exception:
-        return secrets.token_hex(32)  # nothing shows that it is unchanged, so no result is reused
-    return digest.hexdigest()
+    def _module_members(self) -> list[bytes]:
+        """The members that any code names. Each may name more, so this goes on until none does."""
+        digests: dict[tuple[int, str], bytes] = {}
+        while True:
+            names = self._names | self.texts
+            for name in sorted(names & sys.modules.keys()):  # imports inside functions
+                if name != "__main__" and is_users_module(sys.modules[name]):
+                    self._digest(sys.modules[name])
+            new = [
+                (number, name)
+                for number, namespace in enumerate(self._namespaces)
+                for name in sorted(names & namespace.keys())
+                if (number, name) not in digests and not name.startswith("__")
+            ]
+            if not new:
+                return [digest for digest in digests.values() if digest]
+            for number, name in new:
+                member = self._namespaces[number][name]
+                is_memo = id(member) in self._memos
+                digests[number, name] = b"" if is_memo else name.encode() + self._digest(member)

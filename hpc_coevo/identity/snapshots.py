@@ -2,100 +2,106 @@
 
 import ast
 import hashlib
-import importlib
 import importlib.abc
 import importlib.util
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
+
+MAIN = ""  # the key of the file that the user has named
+
+
+class SourceText(NamedTuple):
+    path: Path
+    text: bytes
 
 
 @dataclass(frozen=True)
-class Sources:
-    """A file and the modules beside it that it imports, directly or not."""
+class Snapshot:
+    """A file and the modules beside it that it imports by name, directly or not."""
 
-    main: Path
-    modules: dict[str, tuple[Path, bytes]]
+    modules: dict[str, SourceText]
+    imported: frozenset[str]  # the top-level names of all that they import
+    texts: frozenset[str]  # the strings that are written in them
+
+    @property
+    def main(self) -> SourceText:
+        return self.modules[MAIN]
 
     @property
     def digest(self) -> str:
-        texts = sorted(text for _, text in self.modules.values())
+        texts = sorted(source.text for source in self.modules.values())
         return hashlib.sha256(b"\0".join(texts)).hexdigest()
 
 
-def _imported_names(path: Path, text: bytes, package: str) -> Iterator[str]:
+def _parsed(source: SourceText) -> ast.AST:
     try:
-        tree = ast.parse(text, str(path))
-    except SyntaxError as error:
-        raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
+        return ast.parse(source.text, str(source.path))
+    except (SyntaxError, ValueError) as error:
+        line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
+        raise UserError(f"{source.path}, line {line}: {cause}") from None
+
+
+def _imported_names(tree: ast.AST, package: str) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
+            # One leading dot is the package itself, and each further one goes a level up.
+            parts = package.split(".")
+            base = parts[: len(parts) + 1 - node.level] if node.level else []
             for alias in node.names:
                 yield ".".join(filter(None, [*base, node.module, alias.name]))
 
 
-def read_sources(main: Path) -> Sources:
-    modules: dict[str, tuple[Path, bytes]] = {}
+def _modules_on_the_way(folder: Path, dotted: str) -> Iterator[tuple[str, Path]]:
+    """The files in `folder` that importing `a.b.c` runs: those of a, a.b and a.b.c."""
+    parts = dotted.split(".")
+    for depth in range(1, len(parts) + 1):
+        place = folder.joinpath(*parts[:depth])
+        for file in place / "__init__.py", Path(f"{place}.py"):
+            if file.is_file():
+                yield ".".join(parts[:depth]), file
+                break
+
+
+def take_snapshot(main: Path) -> Snapshot:
+    modules: dict[str, SourceText] = {}
+    imported: set[str] = set()
+    texts: set[str] = set()
 
     def visit(name: str, path: Path) -> None:
-        modules[name] = path, path.read_bytes()
+        modules[name] = SourceText(path, path.read_bytes())
+        tree = _parsed(modules[name])
+        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        texts.update(value for value in constants if isinstance(value, str))
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-        for imported in _imported_names(*modules[name], package):
-            parts = imported.split(".")
-            for depth in range(1, len(parts) + 1):
-                place, dotted = main.parent.joinpath(*parts[:depth]), ".".join(parts[:depth])
-                files = [f for f in (place / "__init__.py", Path(f"{place}.py")) if f.is_file()]
-                if files and dotted not in modules and parts[0] != "hpc_coevo":
-                    visit(dotted, files[0])
+        for dotted in _imported_names(tree, package):
+            imported.add(top := dotted.partition(".")[0])
+            for found, file in _modules_on_the_way(main.parent, dotted):
+                if found not in modules and top != "hpc_coevo":
+                    visit(found, file)
 
-    visit("", main)
-    return Sources(main, modules)
+    visit(MAIN, main)
+    return Snapshot(modules, frozenset(imported), frozenset(texts))
 
 
-class _Snapshot(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
-    """Imports modules from a snapshot. `__file__` stays the original, to find data beside it."""
+class SnapshotImporter(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
+    """Imports modules from snapshots. `__file__` stays the original, to find data beside it."""
 
     def __init__(self) -> None:
-        self.modules: dict[str, tuple[Path, bytes]] = {}
+        self.sources: dict[str, SourceText] = {}
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return importlib.util.spec_from_loader(fullname, self) if fullname in self.modules else None
+        return importlib.util.spec_from_loader(fullname, self) if fullname in self.sources else None
 
     def get_filename(self, fullname: str) -> str:
-        return str(self.modules[fullname][0])
+        return str(self.sources[fullname].path)
 
     def get_data(self, path: str) -> bytes:
-        return dict(self.modules.values())[Path(path)]
-
-
-_snapshot = _Snapshot()
-
-
-def load(sources: Sources, member: str) -> Any:
-    """`member` of the snapshot's main file."""
-    main = f"_user_{sources.digest[:16]}"
-    modules = {name or main: source for name, source in sources.modules.items()}
-    if modules != _snapshot.modules:
-        for name in _snapshot.modules.keys() | modules.keys():
-            sys.modules.pop(name, None)
-        _snapshot.modules = modules
-    if _snapshot not in sys.meta_path:
-        sys.meta_path.insert(0, _snapshot)
-    if str(sources.main.parent) not in sys.path:
-        sys.path.append(str(sources.main.parent))
-    try:
-        module = importlib.import_module(main)
-    except Exception as error:
-        raise UserError(f"importing {sources.main} raised {error!r}") from None
-    if not hasattr(module, member):
-        names = [name for name, value in vars(module).items() if callable(value)]
-        raise UserError(f"{sources.main} has no {member}; {suggestion(member, names)}")
-    return getattr(module, member)
+        texts = dict(self.sources.values())
+        return texts[Path(path)] if Path(path) in texts else Path(path).read_bytes()

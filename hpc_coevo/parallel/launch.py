@@ -6,9 +6,10 @@ import importlib
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from hpc_coevo.errors import UserError
-from hpc_coevo.parallel.world import SharedError, World
+from hpc_coevo.parallel.world import USUAL_PATIENCE, SharedError, World
 
 # mpiexec comes first: inside a Slurm job, Slurm's variables describe mpiexec's own helpers.
 _LAUNCHERS = (
@@ -19,17 +20,21 @@ _LAUNCHERS = (
 LAUNCHER_PREFIXES = ("OMPI_COMM_WORLD_", "PMI_", "PMIX_", "SLURM_STEP_")
 
 
-def launched() -> tuple[int, int]:
-    """How many processes the launcher started, and which of them this is."""
+class Launch(NamedTuple):
+    size: int  # how many processes the launcher started
+    rank: int  # which of them this is
+
+
+def launched() -> Launch:
     for size, rank in _LAUNCHERS:
         if size in os.environ:
-            return int(os.environ[size]), int(os.environ.get(rank, 0))
-    return 1, 0
+            return Launch(int(os.environ[size]), int(os.environ.get(rank, 0)))
+    return Launch(1, 0)
 
 
 def _start_mpi() -> None:
     """MPI_Init never gives up, so a watchdog ends the rank if it hangs."""
-    faulthandler.dump_traceback_later(World.patience, exit=True, file=sys.__stderr__ or 2)
+    faulthandler.dump_traceback_later(USUAL_PATIENCE, exit=True, file=sys.__stderr__ or 2)
     try:
         if "PMI_JOBID" in os.environ:
             # MPICH publishes its address along with whatever follows it on the heap. If that does
@@ -44,7 +49,7 @@ def _start_mpi() -> None:
 
 @functools.cache
 def current_world() -> World:
-    size = launched()[0]
+    size = launched().size
     if size == 1:
         return World()
     try:

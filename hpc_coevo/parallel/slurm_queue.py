@@ -8,6 +8,8 @@ import subprocess
 
 from hpc_coevo.errors import UserError
 
+_ANSWER_SECONDS = 120  # a busy controller can take a minute
+_DEFAULT_ARRAY_SIZE = 1001  # Slurm's MaxArraySize
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
     *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
@@ -19,13 +21,15 @@ def slurm(*command: str) -> str:
     hidden = "SQUEUE_", "SINFO_", "SCANCEL_"
     environment = {key: value for key, value in os.environ.items() if not key.startswith(hidden)}
     try:
-        done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120)
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=environment, timeout=_ANSWER_SECONDS
+        )
     except FileNotFoundError:
         raise UserError(
             f"there is no {command[0]} here; use a login node of a Slurm cluster"
         ) from None
     except subprocess.TimeoutExpired:
-        raise UserError(f"{command[0]} did not answer in two minutes") from None
+        raise UserError(f"{command[0]} did not answer in {_ANSWER_SECONDS} s") from None
     if done.returncode:
         raise UserError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
     return done.stdout
@@ -42,7 +46,7 @@ def largest_array() -> int:
     limits = re.findall(
         r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", slurm("scontrol", "show", "config")
     )
-    return max(1, min(map(int, limits), default=1001))
+    return max(1, min(map(int, limits), default=_DEFAULT_ARRAY_SIZE))
 
 
 def cpus_per_node(partition: str | None) -> int:
@@ -51,9 +55,7 @@ def cpus_per_node(partition: str | None) -> int:
     lines = slurm("sinfo", "--noheader", "--exact", "--format=%P %c", *chosen).splitlines()
     sizes = [int(size) for name, size in map(str.split, lines) if partition or name.endswith("*")]
     if not sizes:
-        raise UserError(
-            f"Slurm has no {f'partition {partition}' if partition else 'default partition'}"
-        )
+        raise UserError(f"Slurm has no partition {partition or 'by default'}")
     return min(sizes)
 
 

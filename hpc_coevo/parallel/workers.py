@@ -10,85 +10,119 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from multiprocessing.connection import Connection, Pipe
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
-import cloudpickle
-
-from hpc_coevo.errors import UserError
+from hpc_coevo.identity.shipping import pickled
 from hpc_coevo.parallel.launch import LAUNCHER_PREFIXES
 
 Send = Callable[[Any], None]
+
+_EXIT_SECONDS = 5.0  # for an idle worker to flush the user's files and run their exit handlers
+_START = f"from {__name__} import serve_parent; serve_parent()"
 
 
 class WorkerDied(Exception):
     pass
 
 
-def pickled(value: Any) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception as error:
-        advice = "name it as file.py:name"
-        raise UserError(f"other processes cannot get an object ({error}); {advice}") from None
-
-
 class Worker:
-    """A process that calls `serve(task, send)` for each task that it is given."""
+    """A process that calls `serve(task, send)` for each task that it is given.
+
+    It leads a process group, so that whatever it starts can be ended with it.
+    """
 
     def __init__(self, serve: Callable[[Any, Send], None]) -> None:
         self.connection, theirs = Pipe()
+        # Nothing is sent through this one. Either end sees it close when the other process ends.
+        self._lifeline, their_lifeline = Pipe()
+        descriptors = [theirs.fileno(), their_lifeline.fileno()]
         environment = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_PREFIXES)}
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-            stdin=subprocess.PIPE,  # closes when this process ends, however it ends
-            pass_fds=[theirs.fileno()],
+            [sys.executable, "-P", "-c", _START, *map(str, descriptors)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=descriptors,
             env=environment,
             process_group=0,
         )
         theirs.close()
+        their_lifeline.close()
         self._serve: Any = serve
+        self._ending = threading.Lock()
 
     def give(self, task: Any) -> None:
+        message = pickled((self._serve, task))
         with contextlib.suppress(OSError):  # `receive` reports the death
-            self.connection.send_bytes(pickled((self._serve, task)))
+            self.connection.send_bytes(message)
         self._serve = None
 
     def receive(self) -> Any:
         try:
             return self.connection.recv()
         except (EOFError, OSError):
-            status = self.process.wait()
-            how = (
-                f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
-            )
-            raise WorkerDied(f"its process ended with {how}") from None
+            self.await_exit(_EXIT_SECONDS)
+        self.interrupt()
+        if (status := self.process.returncode) < 0:
+            raise WorkerDied(f"its process ended with signal {signal.Signals(-status).name}")
+        raise WorkerDied(f"its process ended with exit status {status}")
+
+    def await_exit(self, seconds: float) -> None:
+        wait([self._lifeline], seconds)
 
     def interrupt(self) -> None:
         """End the worker and whatever it has started; safe while another thread waits on it."""
-        if self.process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
+        with self._ending:
+            if self.process.returncode is None:  # until it is reaped, no other group has its id
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+                self.process.wait()
 
     def kill(self) -> None:
         self.interrupt()
-        self.process.communicate()
         self.connection.close()
+        self._lifeline.close()
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)
+def dismiss(workers: Sequence[Worker]) -> None:
+    """Let idle workers end as a Python program does, and then end whatever is left of them."""
+    for worker in workers:
+        worker.connection.close()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for worker in workers:
+        worker.await_exit(max(0, deadline - time.monotonic()))
+        worker.kill()
+
+
+def _die_with_parent(lifeline: int) -> None:
+    with contextlib.suppress(OSError):
+        os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
 
 
-def _main(connection: Connection) -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    # Slurm signals every process of a job, but when to stop is for the parent to say.
-    for number in signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM:
-        signal.signal(number, lambda *_: None)
+def _keep_from_children(descriptors: list[int]) -> None:
+    """A child that held them would hide this process's death from its parent."""
+
+    def let_go() -> None:
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for descriptor in descriptors:
+            os.dup2(nothing, descriptor, inheritable=False)
+        os.close(nothing)
+
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=let_go)
+
+
+def serve_parent() -> None:
+    """The worker's own side."""
+    messages, lifeline = descriptors = list(map(int, sys.argv[1:]))
+    del sys.argv[1:]  # the user's code may parse them
+    _keep_from_children(descriptors)
+    threading.Thread(target=_die_with_parent, args=[lifeline], daemon=True).start()
+    connection = Connection(messages)
 
     def send(message: Any) -> None:
         sys.stdout.flush()
@@ -100,7 +134,3 @@ def _main(connection: Connection) -> None:
             first, task = connection.recv()
             serve = serve or first
             serve(task, send)
-
-
-if __name__ == "__main__":
-    _main(Connection(int(sys.argv[1])))

@@ -1,7 +1,8 @@
 """The processes that carry out one run together. This base class is a process on its own."""
 
+import contextlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from hpc_coevo.arrays import Array, Floats, aligned_zeros
@@ -9,15 +10,17 @@ from hpc_coevo.errors import UserError
 
 Value = TypeVar("Value")
 
+USUAL_PATIENCE = 600.0  # seconds; enough to start MPI, read data and compile on a slow node
+
 
 class SharedError(UserError):
     """An error that every rank raises at the same point, so that none is left waiting."""
 
 
 class StallError(UserError):
-    def __init__(self, world: "World", awaited: str) -> None:
+    def __init__(self, rank: int, seconds: float, awaited: str) -> None:
         super().__init__(
-            f"rank {world.rank} waited {world.patience:.0f} s for {awaited}, so a rank is frozen "
+            f"rank {rank} waited {seconds:.0f} s for {awaited}, so a rank is frozen "
             "or gone. If it was only slow, raise job.stall_seconds"
         )
 
@@ -38,11 +41,21 @@ class Ballot:
 
 class World:
     rank, size = 0, 1
-    node_rank = 0
+    node_rank = 0  # among the ranks on this machine
     library = "none"
-    patience = 600.0  # seconds to wait for other ranks before giving up on them
+    _patience = USUAL_PATIENCE
+
+    @contextlib.contextmanager
+    def waiting_up_to(self, seconds: float) -> Iterator[None]:
+        """Set how long to wait for other ranks before they are taken for frozen."""
+        before, self._patience = self._patience, seconds
+        try:
+            yield
+        finally:
+            self._patience = before
 
     def gather_all(self, value: Value) -> list[Value]:
+        """Every rank's value, on every rank."""
         return [value]
 
     def gather(self, value: Value) -> list[Value]:
@@ -74,8 +87,8 @@ class World:
             if isinstance(error, SharedError | StallError):
                 raise
             message = str(error)
-        for first in filter(None, self.gather_all(message)):
-            raise SharedError(first)
+        if messages := list(filter(None, self.gather_all(message))):
+            raise SharedError(messages[0])
         return value
 
     def from_root(self, work: Callable[[], Value]) -> Value:

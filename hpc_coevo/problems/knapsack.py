@@ -3,7 +3,8 @@
 import numpy as np
 
 from hpc_coevo.arrays import Bits, Doubles
-from hpc_coevo.problems.problem import Problem, Space
+from hpc_coevo.problems.problem import Problem
+from hpc_coevo.spaces import BitSpace
 
 _BLOCK_BITS = 2**15  # converted to floats at a time, to stay in the cache
 _WEIGHTLESS = 1e-9  # stands in for a weight of 0 when items are ranked by profit for their weight
@@ -31,7 +32,7 @@ class Knapsack(Problem):
         scale: int = 1,
     ) -> None:
         self.profits, self.weights, self.capacities = profits, weights, capacities
-        self.space, self.optimum, self.scale = Space(len(profits), "max"), optimum, scale
+        self.space, self.optimum, self.scale = BitSpace(len(profits), "max"), optimum, scale
         self._columns = np.vstack([profits, weights]).T.astype(np.float64)
 
     def __call__(self, solutions: Bits) -> Doubles:

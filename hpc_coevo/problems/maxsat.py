@@ -7,7 +7,8 @@ import numpy as np
 
 from hpc_coevo.arrays import Bits, Doubles, Indices
 from hpc_coevo.jit.compiler import kernel
-from hpc_coevo.problems.problem import Problem, Space
+from hpc_coevo.problems.problem import Problem
+from hpc_coevo.spaces import BitSpace
 
 _LANES = 8  # strings that are evaluated at once, each in one byte of a 64-bit word
 _LOWEST_BITS = 0x0101010101010101  # of each byte
@@ -61,7 +62,7 @@ class MaxSat(Problem):
         self, variables: int, clauses: Sequence[Sequence[int]], weights: Sequence[int] | None = None
     ) -> None:
         self.clauses, self.weights = clauses, weights
-        self.space = Space(variables, "max" if weights is None else "min")
+        self.space = BitSpace(variables, "max" if weights is None else "min")
         self.optimum = len(clauses) if weights is None else 0
         literals = np.fromiter(chain.from_iterable(clauses), np.int64)
         self._literals = 2 * (np.abs(literals) - 1) + (literals < 0)

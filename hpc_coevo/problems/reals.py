@@ -3,7 +3,8 @@
 import numpy as np
 
 from hpc_coevo.arrays import Doubles
-from hpc_coevo.problems.problem import Problem, Space
+from hpc_coevo.problems.problem import Problem
+from hpc_coevo.spaces import RealSpace
 
 _SHIFT_REACH = 0.8  # a shifted optimum lies within this share of the bounds
 
@@ -39,7 +40,7 @@ class RealBenchmark(Problem):
 
     def __init__(self, name: str, size: int, shifted: bool, rng: np.random.Generator) -> None:
         self._function, bound, best = _FUNCTIONS[name]
-        self.space = Space(size, "min", np.outer([-bound, bound], np.ones(size)))
+        self.space = RealSpace(size, "min", np.full(size, -bound), np.full(size, bound))
         moved = _SHIFT_REACH * rng.uniform(-bound, bound, size)
         self.shift = moved - best if shifted else np.zeros(size)
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from hpc_coevo.arrays import Bits, Doubles
 from hpc_coevo.jit.compiler import kernel
-from hpc_coevo.problems.problem import Problem, Space
+from hpc_coevo.problems.problem import Problem
+from hpc_coevo.spaces import BitSpace
 
 _SIDE = 9  # of a pattern, in pixels
 _TRAP_BITS = 5
@@ -73,7 +74,7 @@ class BitBenchmark(Problem):
 
     def __init__(self, name: str, size: int, shuffled: bool, rng: np.random.Generator) -> None:
         functions = {"max-ones": max_ones, "hiff": hiff, "royal-road": royal_road, "trap": trap}
-        self._function, self.space = functions[name], Space(size, "max")
+        self._function, self.space = functions[name], BitSpace(size, "max")
         self.optimum = size * size.bit_length() if name == "hiff" else size
         if name == "max-ones":
             self.mask = np.zeros(size, np.uint8)
@@ -92,7 +93,7 @@ class NearestOf(Problem):
     optimum = 0
 
     def __init__(self, strings: Bits) -> None:
-        self._strings, self.space = strings, Space(strings.shape[1], "min")
+        self._strings, self.space = strings, BitSpace(strings.shape[1], "min")
 
     def __call__(self, solutions: Bits) -> Doubles:
         distances = [max_ones(solutions ^ string) for string in self._strings]

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from hpc_coevo.arrays import Array
 from hpc_coevo.config.autoencoders import BuiltInModel
 from hpc_coevo.data.dataset import widened
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.blueprints import Layer, blueprint
 from hpc_coevo.nets.interface import ROLES
 from hpc_coevo.results.result import Result
+from hpc_coevo.results.unfinished import best_solution_so_far
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
 
@@ -67,22 +69,39 @@ def _model_files(result: Result) -> dict[str, bytes]:
     return files
 
 
+def _solution_files(solution: Array) -> dict[str, bytes]:
+    return {"solution.npy": _saved(lambda buffer: np.save(buffer, solution))}
+
+
+def _write(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> Path:
+    for name, content in (files | {"run.json": json.dumps(about, indent=2).encode()}).items():
+        publish(folder / name, content, durable=False)
+    return folder
+
+
+def _export_result(path: Path, out: Path) -> Path:
+    result = Result(path)
+    files = _model_files(result) if result.family == "ring" else _solution_files(result.solution)
+    about = {"trial": result.trial, "revision": result.revision, "config": result.config}
+    return _write(out / path.stem, files, about | {"summary": result.summary})
+
+
+def _export_unfinished(folder: Folder, run: str, out: Path) -> Path | None:
+    if (found := best_solution_so_far(folder, run)) is None:
+        return None
+    about = {"unfinished": True, "summary": found.summary}
+    return _write(out / f"{run}-unfinished", _solution_files(found.solution), about)
+
+
 def export(source: Path, out: Path) -> list[Path]:
     """One folder in `out` for each run of an output folder, or for one result file."""
+    if source.is_file():
+        return [_export_result(source, out)]
     folder = Folder(source)
-    paths = (
-        [source] if source.is_file() else [folder.result(run) for run in sorted(folder.finished())]
-    )
-    if not paths:
+    finished = folder.finished()
+    written = [_export_result(folder.result(run), out) for run in sorted(finished)]
+    unfinished = sorted(folder.with_saved_work() - finished)
+    written += filter(None, (_export_unfinished(folder, run, out) for run in unfinished))
+    if not written:
         raise UserError(f"{source} holds no finished runs")
-    for result in map(Result, paths):
-        if "test_l1" in result.summary:
-            files = _model_files(result)
-        else:
-            files = {
-                "solution.npy": _saved(lambda buffer, best=result.solution: np.save(buffer, best))
-            }
-        about = {"trial": result.trial, "config": result.config, "summary": result.summary}
-        for name, content in (files | {"run.json": json.dumps(about, indent=2).encode()}).items():
-            publish(out / result.path.stem / name, content, durable=False)
-    return [out / path.stem for path in paths]
+    return written

@@ -20,7 +20,21 @@ from hpc_coevo.store.results import ResultFile
 
 @dataclass(frozen=True)
 class Result(ResultFile):
-    """A result file holds no code, so the user's own networks come as `modules`."""
+    """A finished run. Its file is read when something is first asked of it.
+
+    Attributes:
+        path: The HDF5 file.
+        modules: The user's own encoder and decoder, since a result file holds no code.
+
+    >>> import hpc_coevo
+    >>> rows = np.random.default_rng(0).random((50, 6))
+    >>> settings = {"algorithm": "canonical-ae", "model.latent": 2, "training.generations": 3}
+    >>> (result,) = hpc_coevo.run(settings | {"data.source": rows}, "runs")
+    >>> result.encode(rows).shape, result.reconstruct(rows).shape
+    ((50, 2), (50, 6))
+    >>> result.arrays("history")["l1"].shape
+    (3, 1)
+    """
 
     modules: tuple[Any, Any] | None = None
 
@@ -32,9 +46,11 @@ class Result(ResultFile):
 
     @property
     def solution(self) -> Array:
+        """A search's best solution, shape (size,)."""
         return self._best("solution")
 
     def model(self) -> Model:
+        """The settings of its networks."""
         settings = self.config["model"]
         if "encoder" not in settings:
             return validated(BuiltInModel, "model", settings)
@@ -72,7 +88,11 @@ class Result(ResultFile):
         return engine, engine.encode(encoder, np.arange(len(rows)))
 
     def encode(self, rows: Any) -> Floats:
-        """The codes of rows that are given in the data's own units."""
+        """The codes of some rows, shape (count, latent).
+
+        Args:
+            rows: An array or a data frame in the data's own units, with one example to a row.
+        """
         return self._encoded(self._as_trained(rows)[0])[1]
 
     def reconstruct(self, rows: Any) -> Array:

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpc_coevo.arrays import Floats, State
-from hpc_coevo.config.autoencoders import AutoTraining
+from hpc_coevo.arrays import Floats, State, ceil_div
+from hpc_coevo.config.autoencoders import AutoTraining, Loss, Ring
 from hpc_coevo.nets.interface import Objective, UpdateRule
 from hpc_coevo.ring.cell import CellContext, Report
 from hpc_coevo.ring.joint import JointCell
@@ -36,6 +36,12 @@ def _spread(number: int, cells: int) -> float:
 
 
 class AutoCell(JointCell):
+    ring_settings, training_settings, default_kind = Ring, AutoTraining, "ae"
+
+    @staticmethod
+    def default_loss(kind: str) -> Loss:
+        return "l1"
+
     def __init__(self, number: int, context: CellContext) -> None:
         assert isinstance(context.training, AutoTraining)
         self._training, self.chosen_by = context.training, context.training.loss
@@ -45,7 +51,7 @@ class AutoCell(JointCell):
             rate *= min(1.0, _WIDE / context.data.rows.shape[1])
         super().__init__(number, context, self._training.learning_rate or rate, founder=0)
         turn = _TURN * context.seeds.stream("turn", number).uniform(0.5, 1.5)
-        self.member = self.member.changed(turn=turn)
+        self.member = self.member.changed(loss_switch_start=turn)
         self._start, self._velocity = self.member.weights, np.zeros_like(self.member.weights)
         scored = context.seeds.stream("scored").permutation(context.data.validation)
         self._scored = scored[:_SCORED_ROWS].copy()
@@ -79,7 +85,10 @@ class AutoCell(JointCell):
         winner = members[best]
         self._start, self._velocity = winner.weights, np.zeros_like(own.weights)
         rate = math.sqrt(own["learning_rate"] * winner["learning_rate"]) * rng.lognormal(0, 0.1)
-        heir = winner.changed(learning_rate=rate, turn=(own["turn"] + winner["turn"]) / 2)
+        heir = winner.changed(
+            learning_rate=rate,
+            loss_switch_start=(own["loss_switch_start"] + winner["loss_switch_start"]) / 2,
+        )
         return heir, scores[best], self.neighbourhood[best]
 
     def _ahead(self, weights: Floats, decay: float) -> Floats:
@@ -96,13 +105,13 @@ class AutoCell(JointCell):
         parent, before, line = self._parent(members, progress, rng)
         rate = training.learning_rate or parent["learning_rate"]
 
-        blend, share = self._blend(progress, parent["turn"])
+        blend, share = self._blend(progress, parent["loss_switch_start"])
         kind = self.context.objective(training.loss)
         unseen = self.context.error(parent, self._scored, "mse")
         noise = kind.input_noise or _NOISE * math.sqrt(min(unseen, 1))
         objective = blend._replace(kl=kind.kl, latent_noise=kind.latent_noise, input_noise=noise)
         update_rule = UpdateRule(rate * min((generation + 0.5) / _WARM_UP, decay), True, 0.9, 0.99)
-        passes = -(-_LEAST_STEPS // -(-len(self.rows) // training.batch_size))
+        passes = ceil_div(_LEAST_STEPS, ceil_div(len(self.rows), training.batch_size))
         epochs = [self.epoch(objective, update_rule, rng) for _ in range(passes)]
         centred = [replace(epoch, centre=self.context.centre) for epoch in epochs]
         child = self.trained(parent.changed(self._ahead(parent.weights, decay)), centred)

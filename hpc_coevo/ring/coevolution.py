@@ -7,25 +7,45 @@ import numpy as np
 
 from hpc_coevo.arrays import Doubles, Floats
 from hpc_coevo.config.autoencoders import LipiRing, LipiTraining
-from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Partners, Role, UpdateRule
+from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Objective, Partners, Role, UpdateRule
 from hpc_coevo.randomness import draw_key
 from hpc_coevo.ring.cell import Cell, CellContext, Report
 from hpc_coevo.ring.member import Member
 from hpc_coevo.ring.selection import fitness, tournament, worst
 
-_LOWEST_RATE = 1e-9
+_LOWEST_RATE = 1e-9  # the paper's Gaussian mutation could make a rate negative
 
 
 class Individual(NamedTuple):
+    """One encoder or decoder."""
+
     weights: Floats
-    parent: int
-    founder: float
+    parent: int  # the cell that it came from
+    founder: float  # the cell whose first network it descends from
 
 
 Populations = dict[Role, list[Individual]]
 
 
 class CoevolvingCell(Cell):
+    """Trains offspring of the neighbourhood's best networks against the others, and keeps the best.
+
+    For a variant of Lipi-AE, subclass it and change `offspring`. See `Cell` for its arguments.
+
+    >>> import hpc_coevo
+    >>> class Clipped(hpc_coevo.CoevolvingCell):
+    ...     def offspring(self, role, parent, partners, epoch):
+    ...         return super().offspring(role, parent, partners, epoch).clip(-0.1, 0.1)
+    >>> settings = {"algorithm": Clipped, "data.dimensions": 20, "training.generations": 2}
+    >>> hpc_coevo.run(settings, "runs")[0].config["algorithm"]
+    'Clipped'
+    """
+
+    ring_settings, training_settings = LipiRing, LipiTraining
+    _ring: LipiRing
+    _training: LipiTraining
+    _objective: Objective
+
     def __init__(self, number: int, context: CellContext) -> None:
         assert isinstance(context.ring, LipiRing) and isinstance(context.training, LipiTraining)
         self._ring, self._training = context.ring, context.training
@@ -33,6 +53,7 @@ class CoevolvingCell(Cell):
         super().__init__(number, context, self._training.learning_rate, number)
 
     def advance(self, members: Sequence[Member], elapsed: float) -> Report:
+        """The comments give the lines of the paper's Algorithm 2."""
         rng = self.stream()
         parents: Populations = {
             role: [
@@ -46,20 +67,20 @@ class CoevolvingCell(Cell):
         update_rule = UpdateRule(rate, self._training.optimiser == "adam")
         epoch = self.epoch(self._objective, update_rule, rng)
         survivors = {role: list(parents[role]) for role in ROLES}
-        offspring = []
+        finite = []  # for each offspring
         for role, other in ROLES, ROLES[::-1]:
             choice = rng.integers(len(members), size=epoch.batches)  # lines 5 and 9
             partners = Partners([individual.weights for individual in parents[other]], choice)
             for place in worst(scores[role], self._ring.offspring):
                 parent = parents[role][tournament(scores[role], self._ring.tournament, rng)]
-                child = self._trained(role, parent, partners, epoch)  # lines 3 to 12
-                offspring.append(bool(np.isfinite(child.weights).all()))
-                if offspring[-1]:
-                    survivors[role][place] = child
+                child = self.offspring(role, parent.weights, partners, epoch)  # lines 3 to 12
+                finite.append(bool(np.isfinite(child).all()))
+                if finite[-1]:
+                    survivors[role][place] = parent._replace(weights=child)
         losses, scores = self._evaluate(survivors, rng)  # line 13
         best = tuple(int(np.argmin(scores[role])) for role in ROLES)  # line 14
         encoder, decoder = survivors["encoder"][best[0]], survivors["decoder"][best[1]]
-        diverged = 1 - float(np.mean(offspring))
+        diverged = 1 - float(np.mean(finite))
         if not np.isfinite(losses[best]):
             encoder, decoder, diverged = parents["encoder"][0], parents["decoder"][0], 1.0
         self.member = Member.of(
@@ -89,13 +110,18 @@ class CoevolvingCell(Cell):
         losses = engine.pair_losses(encoders, decoders, batch, self._objective, draw_key(rng))
         return losses, {"encoder": fitness(losses, concept), "decoder": fitness(losses.T, concept)}
 
-    def _trained(
-        self, role: Role, parent: Individual, partners: Partners, epoch: Epoch
-    ) -> Individual:
-        # The partners stay frozen, so each offspring can take all its steps in one go.
-        child = Learner(parent.weights.copy())
+    def offspring(self, role: Role, parent: Floats, partners: Partners, epoch: Epoch) -> Floats:
+        """A trained copy of one network.
+
+        Args:
+            role: "encoder" or "decoder".
+            parent: Its parameters in PyTorch's order, as one flat array. It must not be changed.
+            partners: The neighbourhood's networks of the other role, which stay frozen.
+            epoch: The rows, the loss and the update rule.
+        """
+        child = Learner(parent.copy())
         if role == "encoder":
             self.context.engine.train(child, partners, epoch)
         else:
             self.context.engine.train(partners, child, epoch)
-        return parent._replace(weights=child.weights)
+        return child.weights

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpc_coevo.algorithm import Outcome, Summary
-from hpc_coevo.arrays import Doubles, Floats, State, nest
-from hpc_coevo.data.dataset import widened
+from hpc_coevo.arrays import Array, Doubles, Floats, Indices, State, ceil_div, nest
+from hpc_coevo.data.dataset import Dataset, widened
 from hpc_coevo.errors import UserError
-from hpc_coevo.nets.interface import ROLES
+from hpc_coevo.nets.interface import ROLES, Role
 from hpc_coevo.parallel.world import World
 from hpc_coevo.ring.cell import Cell, CellContext
 from hpc_coevo.ring.exchange import Blocks
 from hpc_coevo.ring.history import by_field
 from hpc_coevo.ring.member import Member
 
-_SAMPLES, _BLOCK = 20, 256
+_SAMPLES = 20  # test rows that a result keeps with their reconstructions, for one figure
+_BLOCK = 256  # rows that are reconstructed at a time, to bound the memory
 
 
 def _broadcast_members(
@@ -30,12 +31,25 @@ def _broadcast_members(
         world.broadcast(shown.buffer, blocks.rank_of(number))
         winner = shown if number == best else winner
         for row, cell in zip(distances, cells, strict=True):
-            for at, role in enumerate(ROLES if cell.number < number else ()):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    row[at, number] = np.linalg.norm(
-                        cell.member.network(role) - shown.network(role)
-                    )
+            if cell.number < number:
+                row[:, number] = [_distance(cell.member, shown, role) for role in ROLES]
     return winner, distances
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a cell may have diverged
+def _distance(one: Member, other: Member, role: Role) -> float:
+    return float(np.linalg.norm(one.network(role) - other.network(role)))
+
+
+def _sample_rows(data: Dataset) -> Indices:
+    # Users' files are often sorted by class, so their samples are spread over the split.
+    step = 1 if "centroids" in data.description else max(1, len(data.test) // _SAMPLES)
+    return data.test[::step][:_SAMPLES].copy()
+
+
+def sample_inputs(data: Dataset) -> Array:
+    """The test rows that a result keeps."""
+    return widened(data.rows[_sample_rows(data)], data.shape, data.used_columns)
 
 
 def _hold_out(context: CellContext, best: Member, loss: str) -> tuple[Summary, State]:
@@ -51,20 +65,14 @@ def _hold_out(context: CellContext, best: Member, loss: str) -> tuple[Summary, S
     }
     summary["test_l1_original"] = summary["test_l1"]
     if data.units != "original":
-        blocks = np.array_split(data.test, -(-len(data.test) // _BLOCK))
+        blocks = np.array_split(data.test, ceil_div(len(data.test), _BLOCK))
         errors = sum(abs(reconstruct(b) - data.rows[b]).sum(0, np.float64) for b in blocks)
-        summary["test_l1_original"] = float(np.mean(errors * data.description["scale"])) / len(
-            data.test
-        )
+        total = float(np.mean(errors * data.description["scale"]))
+        summary["test_l1_original"] = total / len(data.test)
     if loss == "cross-entropy":
         summary["test_cross_entropy"] = context.error(best, data.test, loss)
-    # Users' files are often sorted by class, so their samples are spread over the split.
-    step = 1 if "centroids" in data.description else max(1, len(data.test) // _SAMPLES)
-    shown = data.test[::step][:_SAMPLES].copy()
-    samples = {"inputs": data.rows[shown], "reconstructions": reconstruct(shown)}
-    return summary, {
-        name: widened(rows, data.shape, data.used_columns) for name, rows in samples.items()
-    }
+    outputs = widened(reconstruct(_sample_rows(data)), data.shape, data.used_columns)
+    return summary, {"inputs": sample_inputs(data), "reconstructions": outputs}
 
 
 def conclude(
@@ -74,6 +82,7 @@ def conclude(
     histories: Sequence[Doubles],
     costs: tuple[float, int],
 ) -> Outcome | None:
+    """All ranks call this, and the first gets the outcome. `costs` are seconds and bytes sent."""
     data, chosen_by = context.data, cells[0].chosen_by
     own = [context.error(cell.member, data.validation, chosen_by) for cell in cells]
     errors = np.concatenate(world.gather_all(own))
@@ -86,7 +95,7 @@ def conclude(
     history = by_field([table for block in tables for table in block])
     if not np.isfinite(errors[number]) or np.nanmin(history["diverged"]) == 1:
         raise UserError("training diverged in every cell; lower training.learning_rate")
-    upper = np.concatenate(rows).swapaxes(0, 1)
+    upper = np.concatenate(rows).swapaxes(0, 1)  # by role, the distances above the diagonal
     summary, samples = _hold_out(context, best, context.training.loss)
     summary |= {
         "validation_l1": context.error(best, data.validation),

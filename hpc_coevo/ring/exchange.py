@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from hpc_coevo.arrays import ceil_div
 from hpc_coevo.ring.member import Member
 
 
@@ -12,15 +13,16 @@ class Blocks:
         self._cells, self._ranks = cells, ranks
 
     def cells_of(self, rank: int) -> range:
-        return range(
-            -(-rank * self._cells // self._ranks), -(-(rank + 1) * self._cells // self._ranks)
-        )
+        first, end = (ceil_div(r * self._cells, self._ranks) for r in (rank, rank + 1))
+        return range(first, end)
 
     def rank_of(self, cell: int) -> int:
         return cell * self._ranks // self._cells
 
 
 class Exchange:
+    """A `sync` ring uses `send_ahead` and `swap`; an `async` one uses `offer` and `poll`."""
+
     def __init__(self) -> None:
         self.latest: dict[int, Member] = {}  # of this rank's cells and their neighbours
         self.bytes_sent = 0

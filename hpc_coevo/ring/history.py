@@ -19,9 +19,18 @@ _REAL = (
     "cpu_seconds",
 )
 FIELDS = _WHOLE + _REAL
+_BYTES_A_RECORD = 30  # after compression, roughly
+_BYTES_A_DISTANCE = 8  # between two cells: a float32 for each role
+
+
+def recorded_bytes(cells: int, generations: int) -> int:
+    """Roughly what a result takes for its history and its diversity."""
+    return cells * (_BYTES_A_RECORD * generations + _BYTES_A_DISTANCE * cells)
 
 
 class History:
+    """One cell's records, each with a value for every one of `FIELDS`."""
+
     def __init__(self, saved: Doubles | None = None) -> None:
         self._values = array.array("d", b"" if saved is None else saved.tobytes())
 

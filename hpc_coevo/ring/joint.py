@@ -7,13 +7,15 @@ import numpy as np
 from hpc_coevo.arrays import State
 from hpc_coevo.config.autoencoders import CanonicalTraining
 from hpc_coevo.errors import UserError
-from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, UpdateRule
+from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, Role, UpdateRule
 from hpc_coevo.ring.cell import Cell, CellContext, Report
 from hpc_coevo.ring.member import Member
 
 
 class JointCell(Cell):
     """Keeps Adam's moments from one generation to the next."""
+
+    _moments: dict[Role, Moments]
 
     def __init__(
         self, number: int, context: CellContext, learning_rate: float, founder: int
@@ -25,6 +27,7 @@ class JointCell(Cell):
         self._moments = {role: Moments.zeros(len(self.member.network(role))) for role in ROLES}
 
     def trained(self, parent: Member, epochs: Sequence[Epoch]) -> Member:
+        """A copy of `parent` for the next generation, after these epochs."""
         child = parent.changed(generation=self.member.generation + 1)
         encoder, decoder = (Learner(child.network(role), self._moments[role]) for role in ROLES)
         for epoch in epochs:
@@ -42,6 +45,9 @@ class JointCell(Cell):
 
 class CanonicalCell(JointCell):
     """The single-model baseline: a generation is an epoch at a fixed rate."""
+
+    ring_settings = None
+    _training: CanonicalTraining
 
     def __init__(self, number: int, context: CellContext) -> None:
         assert isinstance(context.training, CanonicalTraining)

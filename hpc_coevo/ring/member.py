@@ -1,4 +1,4 @@
-"""What a cell shows its neighbours."""
+"""A member: the encoder and the decoder that a cell shows its neighbours."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ _HEADER = np.dtype(
     [
         ("generation", np.int64),
         ("learning_rate", np.float64),
-        ("score", np.float64),  # this and the next are for lipi-auto
-        ("turn", np.float64),
+        ("score", np.float64),  # lipi-auto's validation loss
+        ("loss_switch_start", np.float64),  # the share of lipi-auto's run before its loss changes
         ("encoder_founder", np.int32),  # the cell whose first encoder this one descends from
         ("decoder_founder", np.int32),
     ]
@@ -32,6 +32,7 @@ class Member:
 
     @classmethod
     def of(cls, encoder: Floats, decoder: Floats, **header: float) -> "Member":
+        """A new member with these networks and fields, such as `generation`."""
         buffer = np.concatenate([np.zeros(_HEADER_FLOATS, np.float32), encoder, decoder])
         return cls(buffer, len(encoder))._stamped(header)
 
@@ -48,9 +49,11 @@ class Member:
 
     @property
     def weights(self) -> Floats:
+        """The encoder's parameters, and then the decoder's."""
         return self.buffer[_HEADER_FLOATS:]
 
     def blank(self) -> "Member":
+        """Room for receiving a member of this size."""
         return Member(np.empty_like(self.buffer), self.encoder_size)
 
     def __getitem__(self, field: str) -> float:
@@ -61,5 +64,6 @@ class Member:
         return int(self["generation"])
 
     def network(self, role: Role) -> Floats:
+        """A view of the encoder's or the decoder's parameters."""
         middle = _HEADER_FLOATS + self.encoder_size
         return self.buffer[_HEADER_FLOATS:middle] if role == "encoder" else self.buffer[middle:]

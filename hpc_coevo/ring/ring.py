@@ -1,5 +1,6 @@
 """Algorithm 1: the cells of one rank, from generation to generation."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hpc_coevo.algorithm import Outcome, Progress
 from hpc_coevo.arrays import State
+from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES
 from hpc_coevo.parallel.world import World
 from hpc_coevo.ring.cell import Cell, CellContext
@@ -15,7 +17,7 @@ from hpc_coevo.ring.exchange import Blocks, Exchange
 from hpc_coevo.ring.history import History
 from hpc_coevo.ring.member import Member
 
-_SLOWEST_NEIGHBOUR = 10  # times this rank's own generation, before it is taken for frozen
+_SAME_ERROR = 1e-3  # relatively; another kind of CPU rounds differently
 
 
 def _exchange(world: World, context: CellContext, template: Member) -> Exchange:
@@ -29,7 +31,11 @@ def _exchange(world: World, context: CellContext, template: Member) -> Exchange:
 
 
 class CellRing:
-    """See `Algorithm`."""
+    """The cells that one rank holds. See `Algorithm`.
+
+    Args:
+        extras: Arrays for the result that no cell knows of.
+    """
 
     def __init__(
         self,
@@ -45,16 +51,34 @@ class CellRing:
         self.cells = {number: make_cell(number, context) for number in self.parts}
         self._histories = {number: History() for number in self.parts}
         self._exchange = _exchange(world, context, self.cells[self.parts[0]].member)
-        self._seconds, self._expired = 0.0, False
+        self._seconds, self._past_deadline = 0.0, False
 
     def start(self, saved: Mapping[int, State]) -> None:
-        for number, state in saved.items():
-            self.cells[number].restore(state)
-            self._histories[number] = History(state["history"])
-            self._seconds = max(self._seconds, float(state["seconds"]))
+        self._world.on_all_ranks(lambda: self._restore(saved))
         self._swap()
         self._check_deadline()
         self._clock = time.perf_counter()
+
+    def _restore(self, saved: Mapping[int, State]) -> None:
+        for number, state in saved.items():
+            cell, history = self.cells[number], History(state["history"])
+            fits = state["member"].shape == cell.member.buffer.shape
+            if fits:
+                cell.restore(state)
+            if not fits or not self._scores_as_recorded(cell, history):
+                raise UserError(
+                    "the checkpoint's model does not score as it did, so the data or the networks "
+                    "are not what it was trained on, as after a fix to how a file is read. To "
+                    "start this run again, delete its folder under checkpoints/"
+                )
+            self._histories[number] = history
+            self._seconds = max(self._seconds, float(state["seconds"]))
+
+    def _scores_as_recorded(self, cell: Cell, history: History) -> bool:
+        if not cell.member.generation:
+            return True
+        now = self._context.error(cell.member, cell.monitored)
+        return math.isclose(now, history.last("l1"), rel_tol=_SAME_ERROR, abs_tol=1e-6)
 
     @property
     def _generation(self) -> int:
@@ -62,17 +86,15 @@ class CellRing:
 
     @property
     def finished(self) -> bool:
-        return self._expired or self._generation >= self._training.generations
+        return self._past_deadline or self._generation >= self._training.generations
 
     def step(self) -> None:
-        generation, began = self._generation, time.perf_counter()
+        generation = self._generation
         # After an async ring has resumed on other ranks, some cells of a block may be ahead.
         due = [cell for cell in self.cells.values() if cell.member.generation == generation]
         # Other ranks wait only for the cells at a block's edge, so those go first.
         due.sort(key=lambda cell: all(number in self.cells for number in cell.neighbourhood))
         records = [self._advance(cell) for cell in due]
-        busy = time.perf_counter() - began
-        self._world.patience = max(self._world.patience, _SLOWEST_NEIGHBOUR * busy)
         if self.lockstep:
             self._swap()
         previous, self._clock = self._clock, time.perf_counter()
@@ -108,7 +130,7 @@ class CellRing:
     def _check_deadline(self) -> None:
         if (deadline := self._training.deadline_seconds) is not None:
             late = self._seconds >= deadline
-            self._expired = self._world.vote(late).wait()[0] if self.lockstep else late
+            self._past_deadline = self._world.vote(late).wait()[0] if self.lockstep else late
 
     def idle(self) -> None:
         if not self.lockstep:
@@ -126,6 +148,12 @@ class CellRing:
         done, total = self._generation, self._training.generations
         note = f"generation {done} of {total}" + (f", training L1 {l1:.4f}" if done else "")
         return Progress(done, total, note)
+
+    def withdraw_doubtful(self) -> None:
+        """No signal can spoil a generation."""
+
+    def result_bytes(self) -> int:
+        return self.cells[self.parts[0]].member.buffer.nbytes
 
     def close(self) -> None:
         if not self.lockstep:

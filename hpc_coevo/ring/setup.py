@@ -1,37 +1,33 @@
 """From settings to a ring that is ready for its first generation."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
-from hpc_coevo.config.autoencoders import Clustering, Model, Ring, Training, UserData
-from hpc_coevo.config.settings import Settings
+from hpc_coevo.arrays import ceil_div
+from hpc_coevo.config.autoencoders import Clustering, Ring
+from hpc_coevo.config.keywords import constructor_keywords
+from hpc_coevo.config.settings import RingSettings
 from hpc_coevo.data.clustering import binary_clustering
 from hpc_coevo.data.dataset import Dataset
 from hpc_coevo.data.user import user_dataset
-from hpc_coevo.errors import UserError, require_memory
+from hpc_coevo.errors import UserError, counted, require_memory
 from hpc_coevo.nets.engines import build_engine
 from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Objective, UpdateRule
 from hpc_coevo.parallel.world import World
 from hpc_coevo.randomness import Seeds
-from hpc_coevo.ring.auto import AutoCell
 from hpc_coevo.ring.cell import Cell, CellContext
-from hpc_coevo.ring.coevolution import CoevolvingCell
-from hpc_coevo.ring.joint import CanonicalCell
 from hpc_coevo.ring.ring import CellRing
+from hpc_coevo.ring.users_cell import UsersCell
 
-_CELLS: dict[str, Callable[[int, CellContext], Cell]] = {
-    "lipi-ae": CoevolvingCell,
-    "lipi-auto": AutoCell,
-    "canonical-ae": CanonicalCell,
-}
+_BYTES_A_WEIGHT = 16  # in a cell: its member, an offspring and Adam's two moments
 
 
-def _dataset(settings: Settings, seeds: Seeds, world: World) -> Dataset:
-    data = settings.tables["data"]
-    if isinstance(data, Clustering):
-        return binary_clustering(data, seeds, world)
-    return user_dataset(settings.table("data", UserData), world)
+def _dataset(settings: RingSettings, seeds: Seeds, world: World) -> Dataset:
+    if isinstance(settings.data, Clustering):
+        return binary_clustering(settings.data, seeds, world)
+    return user_dataset(settings.data, world)
 
 
 def _warm_up(context: CellContext) -> None:
@@ -46,10 +42,10 @@ def _warm_up(context: CellContext) -> None:
     engine.encode(encoder, rows)
 
 
-def build_ring(settings: Settings, seeds: Seeds, world: World) -> CellRing:
+def build_context(settings: RingSettings, seeds: Seeds, world: World) -> tuple[CellContext, str]:
+    """The data and the engine. Also gives the layout of the user's networks, as JSON."""
     data = _dataset(settings, seeds, world)
-    model, training = settings.table("model", Model), settings.table("training", Training)
-    ring = settings.table("ring", Ring) if "ring" in settings.tables else Ring(cells=1)
+    model, training, ring = settings.model, settings.training, settings.ring or Ring(cells=1)
 
     def prepare() -> tuple[CellContext, str]:
         engine, layout = build_engine(
@@ -60,13 +56,25 @@ def build_ring(settings: Settings, seeds: Seeds, world: World) -> CellRing:
                 "cross-entropy needs a decoder that ends in a sigmoid; "
                 'add one, or set training.loss to "l1" or "mse"'
             )
-        held = -(-ring.cells // world.size)
-        require_memory(16 * held * sum(map(engine.size, ROLES)), f"{held} cells on one rank")
+        held = ceil_div(ring.cells, world.size)
+        weights = held * sum(map(engine.size, ROLES))
+        require_memory(_BYTES_A_WEIGHT * weights, f"{counted(held, 'cell')} on one rank")
         return CellContext(engine, data, model, ring, training, seeds), layout
 
-    context, layout = world.on_all_ranks(prepare)
+    return world.on_all_ranks(prepare)
+
+
+def _cell_maker(settings: RingSettings) -> Callable[[int, CellContext], Cell]:
+    method, kind = settings.method, settings.method.load()
+    keywords = constructor_keywords(kind, settings.training, settings.keywords)
+    make_cell = functools.partial(kind, **keywords)
+    return functools.partial(UsersCell, method.name, make_cell) if method.code else make_cell
+
+
+def build_ring(settings: RingSettings, seeds: Seeds, world: World) -> CellRing:
+    context, layout = build_context(settings, seeds, world)
     # One rank of each node compiles; the others then find the code in the cache.
     world.on_all_ranks(lambda: _warm_up(context) if world.node_rank == 0 else None)
     world.on_all_ranks(lambda: _warm_up(context) if world.node_rank else None)
     extras = {"best/layout": np.array(layout)} if layout else {}
-    return CellRing(_CELLS[settings.algorithm], context, world, extras)
+    return world.on_all_ranks(lambda: CellRing(_cell_maker(settings), context, world, extras))

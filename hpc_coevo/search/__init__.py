@@ -1,1 +1,1 @@
-"""DAGA and its baselines behind one batched ask/tell interface."""
+"""The optimisers, each with `ask` and `tell`, and what drives them."""

@@ -1,116 +1,160 @@
 """DAGA, as in section 2.2 of Churchill, Sigtia and Fernando (2014)."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
-from hpc_coevo.arrays import Array, Doubles, Floats, State
-from hpc_coevo.config import optimisers as config
+from hpc_coevo.arrays import Array, Doubles, Floats
+from hpc_coevo.config.optimisers import PopulationSize, Search, TournamentSize
+from hpc_coevo.config.section import Count, Positive, Probability, Share, Whole, Width
+from hpc_coevo.config.settings import SearchSettings
 from hpc_coevo.errors import UserError, require_memory
-from hpc_coevo.nets import interface
-from hpc_coevo.nets.denoiser import Denoiser, corruption
-from hpc_coevo.problems.problem import Space
+from hpc_coevo.nets.interface import UpdateRule
 from hpc_coevo.randomness import draw_key
-from hpc_coevo.search.operators import fittest_unique, restricted_tournament, tournaments
-from hpc_coevo.search.optimiser import Optimiser
+from hpc_coevo.search.selection import fittest_unique, tournaments
+from hpc_coevo.spaces import RealSpace, Space
 
-_SIGMA_SHARE = 0.0025  # of the box, unless search.sigma is given
+if TYPE_CHECKING:
+    from hpc_coevo.nets.denoiser import Denoiser
+
+_SIGMA_SHARE = 0.0025  # of the box, unless search.sigma is given; the paper names none
+_OPERATIONS_A_SECOND = 4e10  # of one core in the denoiser's kernels, roughly
 
 
-class Daga(Optimiser):
-    _remembered = ("_members", "_scores")
+class DagaSettings(Search):
+    population: PopulationSize = 1000
+    top_fraction: Share = 0.1
+    epochs: Count = 25
+    learning_rate: Positive = 0.1
+    corruption: Probability = 0.1
+    hidden: Width = 100
+    window: Whole = 0
+    tournament: TournamentSize = 2
+    batch_size: Count = 20
+    weight_decay: Annotated[float, Field(ge=0)] = 1e-4
 
-    def __init__(self, space: Space, settings: config.Daga, rng: np.random.Generator) -> None:
-        super().__init__(space, rng)
-        self._settings = settings
-        require_memory(space.size * (32 * settings.population + 32 * settings.hidden), "DAGA")
-        reach = 4 * np.sqrt(6 / (space.size + settings.hidden))
+
+class RealDagaSettings(DagaSettings):
+    noise: Literal["gaussian", "mask"] = "gaussian"
+    sigma: Positive | None = None
+
+
+@dataclass
+class DagaState:
+    members: Array
+    scores: Doubles
+    denoiser: "Denoiser"
+
+
+class Daga:
+    """A genetic algorithm whose variation is a denoising autoencoder, trained on its fittest.
+
+    The compiled kernels are imported where they are used, so that planning need not load them.
+    """
+
+    has_denoiser = True  # so it has [transfer], and its result keeps the denoiser
+    state: DagaState
+
+    @staticmethod
+    def search_settings(real: bool) -> type[DagaSettings]:
+        return RealDagaSettings if real else DagaSettings
+
+    @staticmethod
+    def rough_seconds(run: SearchSettings) -> float:
+        settings = run.search
+        assert isinstance(settings, DagaSettings)
+        # A weight takes 4 operations for each offspring, and 10 for each row that it trains on.
+        for_each_weight = 4 + 10 * settings.epochs * settings.top_fraction
+        weights = run.problem.rough_size * settings.hidden
+        evaluations = settings.budget * (1 + len(run.earlier))
+        return evaluations * weights * for_each_weight / _OPERATIONS_A_SECOND
+
+    def __init__(self, space: Space, rng: np.random.Generator, settings: DagaSettings) -> None:
+        from hpc_coevo.nets.denoiser import Denoiser, corruption
+
+        self.space, self.settings, self._rng = space, settings, rng
+        require_memory(32 * space.size * (settings.population + settings.hidden), "DAGA")
+        reach = 4 * np.sqrt(6 / (space.size + settings.hidden))  # Glorot's, for sigmoids
         weights = rng.uniform(-reach, reach, (space.size, settings.hidden))
         self.denoiser = Denoiser(weights, min(settings.batch_size, settings.population))
-        kind = "flip" if space.bounds is None else getattr(settings, "noise", "gaussian")
+        kind = settings.noise if isinstance(settings, RealDagaSettings) else "flip"
         self._corruption = corruption(kind, settings.corruption)
-        self._members, self._scores = space.random(0, rng), np.empty(0)
+        self.state = DagaState(space.random(0, rng), np.empty(0), self.denoiser)
 
-    def adopt(self, parameters: Array) -> None:
-        """Start from another run's denoiser."""
-        size, hidden = (length - 1 for length in parameters.shape)
-        if (size, hidden) != (self.space.size, self._settings.hidden):
-            raise UserError(
-                f"the earlier denoiser has {size} inputs and {hidden} hidden units, "
-                f"and this run needs {self.space.size} and {self._settings.hidden}"
-            )
-        self.denoiser.parameters = parameters
+    def ask(self) -> Array:
+        settings, state = self.settings, self.state
+        if not len(state.members):
+            return self.space.random(settings.population, self._rng)
+        self._train()
+        count = settings.population if settings.window else settings.population - 1  # one elite
+        parents = tournaments(state.scores, count, settings.tournament, self._rng)
+        return self.vary(state.members[parents], self._rng)
 
-    def _unit(self, solutions: Array) -> Floats:
-        if (box := self.space.bounds) is not None:
-            solutions = (solutions - box[0]) / (box[1] - box[0])
-        return solutions.astype(np.float32)
+    def tell(self, solutions: Array, fitness: Doubles) -> None:
+        from hpc_coevo.search.replacement import restricted_tournament
 
-    def vary(self, parents: Array, rng: np.random.Generator) -> Array:
-        """Corrupt each parent, denoise it, and sample from the output."""
-        box = self.space.bounds
-        output = self.denoiser.denoise(
-            self._unit(parents), self._corruption, draw_key(rng), box is None
-        )
-        if box is None:
-            return output.astype(np.uint8)
-        sigma = getattr(self._settings, "sigma", None) or _SIGMA_SHARE * (box[1] - box[0])
-        means = box[0] + output * (box[1] - box[0])
-        return np.asarray(np.clip(means + sigma * rng.standard_normal(means.shape), *box))
+        state, scores = self.state, self.space.scores(fitness)
+        if len(state.members) and (window := self.settings.window):
+            restricted_tournament(state.members, state.scores, solutions, scores, window, self._rng)
+            return
+        elite = [state.scores.argmax()] if len(state.members) else []
+        state.members = np.concatenate([state.members[elite], solutions])
+        state.scores = np.concatenate([state.scores[elite], scores])
 
     def _train(self) -> None:
-        settings = self._settings
+        settings, state = self.settings, self.state
         count = max(1, round(settings.top_fraction * settings.population))
-        fittest = self._unit(self._members[fittest_unique(self._members, self._scores, count)])
-        orders = self.rng.permuted(np.tile(np.arange(len(fittest)), (settings.epochs, 1)), axis=1)
-        sgd = interface.UpdateRule(float(settings.learning_rate), adam=False)
-        decay = 2 * settings.weight_decay  # the slope of weight_decay * sum(W^2)
-        self.denoiser.train(
-            fittest, fittest, orders, self._corruption, sgd, decay, draw_key(self.rng)
+        fittest = self._in_unit_box(
+            state.members[fittest_unique(state.members, state.scores, count)]
         )
+        orders = self._rng.permuted(np.tile(np.arange(len(fittest)), (settings.epochs, 1)), axis=1)
+        sgd = UpdateRule(float(settings.learning_rate), adam=False)
+        decay = 2 * settings.weight_decay  # the slope of weight_decay * sum(W^2)
+        key = draw_key(self._rng)
+        self.denoiser.train(fittest, fittest, orders, self._corruption, sgd, decay, key)
         if not np.isfinite(self.denoiser.parameters).all():
             raise UserError("the denoiser diverged; lower search.learning_rate")
 
-    def _propose(self) -> Array:
-        settings = self._settings
-        if not len(self._members):
-            return self.space.random(settings.population, self.rng)
-        self._train()
-        count = settings.population - (0 if settings.window else 1)
-        parents = tournaments(self._scores, count, settings.tournament, self.rng)
-        return self.vary(self._members[parents], self.rng)
+    def vary(self, parents: Array, rng: np.random.Generator) -> Array:
+        """Corrupt each parent, denoise it, and sample from the output."""
+        space, inputs, key = self.space, self._in_unit_box(parents), draw_key(rng)
+        if not isinstance(space, RealSpace):
+            return self.denoiser.denoise(inputs, self._corruption, key, True).astype(np.uint8)
+        assert isinstance(self.settings, RealDagaSettings)
+        means = space.low + self.denoiser.denoise(inputs, self._corruption, key, False) * space.span
+        sigma = self.settings.sigma or _SIGMA_SHARE * space.span
+        offspring = means + sigma * rng.standard_normal(means.shape)
+        return np.asarray(np.clip(offspring, space.low, space.high))
 
-    def _learn(self, batch: Array, scores: Doubles) -> None:
-        if len(self._members) and (window := self._settings.window):
-            restricted_tournament(self._members, self._scores, batch, scores, window, self.rng)
-            return
-        elite = [self._scores.argmax()] if len(self._members) else []
-        self._members = np.concatenate([self._members[elite], batch])
-        self._scores = np.concatenate([self._scores[elite], scores])
+    def _in_unit_box(self, solutions: Array) -> Floats:
+        if isinstance(self.space, RealSpace):
+            solutions = (solutions - self.space.low) / self.space.span
+        return solutions.astype(np.float32)
 
-    def transitions(self) -> Doubles:
-        """The probability that `vary` turns string a into string b, for all short bit strings."""
-        size, flip = self.space.size, self._settings.corruption
-        strings = np.arange(2**size)[:, None] >> np.arange(size)[::-1] & 1
-        ones = self.denoiser.denoise(
-            self._unit(strings), corruption("flip", 0), np.uint64(0), False
-        )
-
-        def chances(of_one: Array) -> Doubles:
-            return np.asarray(np.where(strings, of_one[:, None], 1 - of_one[:, None]).prod(axis=2))
-
-        return chances(np.where(strings, 1 - flip, flip)) @ chances(ones.astype(np.float64))
+    def adopt(self, parameters: Array) -> None:
+        """Start from another run's denoiser."""
+        size, hidden = (length - 1 for length in parameters.shape)  # without the biases
+        if (size, hidden) != (self.space.size, self.settings.hidden):
+            raise UserError(
+                f"the earlier denoiser has {size} inputs and {hidden} hidden units, "
+                f"and this run needs {self.space.size} and {self.settings.hidden}"
+            )
+        self.denoiser.parameters = parameters
 
     def warm_up(self) -> None:
+        from hpc_coevo.search.replacement import restricted_tournament
+
         rng = np.random.default_rng(0)
-        pair, scores, sgd = self.space.random(2, rng), np.zeros(2), interface.UpdateRule(0.0, False)
-        no_epochs, rows = np.empty((0, 2), np.int64), self._unit(pair)
-        self.denoiser.train(rows, rows, no_epochs, self._corruption, sgd, 0, draw_key(rng))
-        if self._settings.window:
+        pair, scores = self.space.random(2, rng), np.zeros(2)
+        rows, no_epochs = self._in_unit_box(pair), np.empty((0, 2), np.int64)
+        standing_still = UpdateRule(0.0, adam=False)
+        self.denoiser.train(
+            rows, rows, no_epochs, self._corruption, standing_still, 0, draw_key(rng)
+        )
+        if self.settings.window:
             restricted_tournament(pair, scores, pair, scores, 1, rng)
 
-    def _components(self) -> dict[str, Any]:
-        return {"denoiser": self.denoiser}
-
-    def population(self) -> State:
-        return {"solutions": self._members}
+    def population(self) -> Array:
+        return self.state.members

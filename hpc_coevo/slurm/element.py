@@ -7,16 +7,18 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hpc_coevo.config.experiment import Run
+from hpc_coevo.config.settings import Run
 from hpc_coevo.errors import UserError
 from hpc_coevo.execution.events import Event, LogLines, RunsFailed, Stopped, exit_status
 from hpc_coevo.execution.local import raise_unless_complete, run_here
 from hpc_coevo.execution.pool import run_in_workers
-from hpc_coevo.execution.runner import abort_all
+from hpc_coevo.execution.reporting import abort_all
 from hpc_coevo.parallel.launch import current_world, launched
 from hpc_coevo.parallel.signals import StopRequest
 from hpc_coevo.parallel.slurm_queue import own_job, slurm
 from hpc_coevo.store.folder import Folder
+
+_SAVING_SHARE = 0.8  # of the grace time; the rest is for Slurm to take the requeue
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,11 @@ class Element:
 
     def _work(self) -> None:
         # If a step outlasts the grace time, the job must come back from its last checkpoint.
-        last_moment = threading.Timer(0.8 * self.grace_seconds, self._requeue)
+        last_moment = threading.Timer(_SAVING_SHARE * self.grace_seconds, self._requeue)
         last_moment.daemon = True
 
         def on_signal(number: int) -> None:
-            if number == signal.SIGUSR2 and launched()[1] == 0 and last_moment.ident is None:
+            if number == signal.SIGUSR2 and launched().rank == 0 and last_moment.ident is None:
                 last_moment.start()
 
         with StopRequest(on_signal).listening() as stop:

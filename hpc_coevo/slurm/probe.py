@@ -17,6 +17,10 @@ from hpc_coevo.store.atomic import publish_json, read_json
 from hpc_coevo.store.folder import Folder
 from hpc_coevo.store.submissions import cause_in_log, job_log
 
+_MINUTES = 5  # a short job can start in a gap between long ones
+_FIRST_PAUSE = 0.5  # seconds between calls of squeue, while the job may start at once
+_LONGEST_PAUSE = 15  # sites dislike frequent calls
+
 
 @dataclass(frozen=True)
 class _Probe:
@@ -34,19 +38,19 @@ class _Probe:
         sys.exit(0)
 
 
-def probe_site(site: Site, folder: Folder, tell: EventSink) -> str:
-    """Wait for the job, and say what it showed."""
-    brief = site.model_copy(update={"time": min(site.time or 5, 5)})
+def probe_site(site: Site, folder: Folder, tell: EventSink) -> None:
+    """Wait for the job, and tell what it showed."""
+    brief = site.model_copy(update={"time": min(site.time or _MINUTES, _MINUTES)})
     gpu = site.gpus_per_node is not None
     settings = scripts.parameters(Shape(2, 1, gpu), brief, folder, nodes=2, is_array=False)
     (job,) = scripts.send(folder, settings, [_Probe(folder.slurm)])
     tell(Event("planned", f"waiting for job {job}, a test on two nodes; Ctrl-C cancels it"))
     try:
-        pause = 0.5
+        pause = _FIRST_PAUSE
         while (queue := Queue()).active(job):
             if "Partition" in (reason := queue.reason(job)):
                 raise UserError(f"the test job cannot start: it is {reason}")
-            time.sleep(pause := min(1.2 * pause, 15))
+            time.sleep(pause := min(1.2 * pause, _LONGEST_PAUSE))
     except BaseException:
         slurm("scancel", job)
         raise
@@ -55,4 +59,5 @@ def probe_site(site: Site, folder: Folder, tell: EventSink) -> str:
         log = job_log(folder, job)
         raise UserError(f"the test job failed: {cause_in_log(log)} (see {log})")
     nodes = " and ".join(reports[0]["nodes"])
-    return f"{reports[0]['library']} connects {nodes}, and both can write to {folder.root}"
+    proof = f"{reports[0]['library']} connects {nodes}, and both can write to {folder.root}"
+    tell(Event("planned", proof))

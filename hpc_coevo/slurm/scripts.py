@@ -43,7 +43,8 @@ def _mpi_plugin(setup: str) -> str | None:
 
 
 def grace_seconds(site: Site) -> int:
-    return min(site.grace_seconds, 15 * site.time) if site.time else site.grace_seconds
+    """At most a quarter of the time limit, so that a short job gets some work done."""
+    return min(site.grace_seconds, 60 * site.time // 4) if site.time else site.grace_seconds
 
 
 def job_folder(folder: Folder) -> Path:
@@ -57,6 +58,7 @@ def job_folder(folder: Folder) -> Path:
 def parameters(
     shape: Shape, site: Site, folder: Folder, nodes: int, is_array: bool
 ) -> dict[str, Any]:
+    """The arguments of submitit's `update_parameters`."""
     log = str(job_folder(folder) / ("%A_%a.log" if is_array else "%j.log"))
     options = {"ntasks": shape.tasks, "requeue": True, "output": log} | {
         name.replace("_", "-"): value for name, value in site.sbatch.items() if value is not False

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hpc_coevo.config.experiment import Run
-from hpc_coevo.config.settings import Settings
+from hpc_coevo.config.settings import Run, Settings
 from hpc_coevo.config.site import Site
-from hpc_coevo.execution.cost import rough_seconds
 
-_PACK_SECONDS = 600
+_PACK_SECONDS = 600  # of runs in one job, so that the scheduler's cost for it hardly counts
 
 
 class Shape(NamedTuple):
+    """The resources of one job."""
+
     tasks: int
     cpus_per_task: int
     gpu: bool
@@ -28,8 +28,7 @@ class JobArray:
 
 
 def _shape(settings: Settings, node_cpus: int) -> Shape:
-    job = settings.job
-    gpu = getattr(settings.tables.get("training"), "device", "") == "cuda"
+    job, gpu = settings.job, settings.uses_gpu
     if not settings.users_fitness:
         return Shape(settings.cells, job.threads, gpu)
     if job.workers * job.threads <= node_cpus:
@@ -37,16 +36,22 @@ def _shape(settings: Settings, node_cpus: int) -> Shape:
     return Shape(job.workers + 1, job.threads, gpu)
 
 
+def _share_of_a_job(settings: Settings, shape: Shape, site: Site) -> float:
+    if shape.tasks > 1:
+        return math.inf  # a failed rank ends its whole job, so a ring never shares one
+    if site.runs_per_job:
+        return 1 / (site.runs_per_job + 0.5)  # the half keeps rounding from deciding
+    half_the_limit = 60 * (site.time or math.inf) / 2  # since the estimate is rough
+    return settings.rough_seconds / min(_PACK_SECONDS, half_the_limit)
+
+
 def _elements(runs: Sequence[Run], site: Site, node_cpus: int) -> dict[Shape, list[list[Run]]]:
+    """By shape, the runs of each job."""
     by_shape: dict[Shape, list[list[Run]]] = {}
-    filled: dict[Shape, float] = {}
-    room = min(_PACK_SECONDS, 30 * (site.time or math.inf))
+    filled: dict[Shape, float] = {}  # the share of its last job that is taken
     for run in runs:
         shape = _shape(run.settings, node_cpus)
-        # A failed rank ends its whole job, so a ring never shares one.
-        share = rough_seconds(run.settings) / room if shape.tasks == 1 else math.inf
-        if site.runs_per_job and shape.tasks == 1:
-            share = 1 / (site.runs_per_job + 0.5)
+        share = _share_of_a_job(run.settings, shape, site)
         filled[shape] = filled.get(shape, math.inf) + share
         if filled[shape] > 1:
             by_shape.setdefault(shape, []).append([])
@@ -56,6 +61,7 @@ def _elements(runs: Sequence[Run], site: Site, node_cpus: int) -> dict[Shape, li
 
 
 def arrange(runs: Sequence[Run], site: Site, largest: int, node_cpus: int) -> list[JobArray]:
+    """`largest` is the most elements that an array may have."""
     arrays = [
         JobArray(shape, elements[start : start + largest])
         for shape, elements in _elements(runs, site, node_cpus).items()

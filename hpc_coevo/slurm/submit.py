@@ -5,28 +5,34 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hpc_coevo.config.experiment import Run, Source, load_experiment
+from hpc_coevo.arrays import ceil_div
+from hpc_coevo.config.experiment import Source
+from hpc_coevo.config.settings import Run
 from hpc_coevo.config.site import Site
-from hpc_coevo.errors import UserError
+from hpc_coevo.errors import UserError, counted
 from hpc_coevo.execution.building import representatives
 from hpc_coevo.execution.checking import read_inputs
 from hpc_coevo.execution.claims import RunState
-from hpc_coevo.execution.cost import rough_seconds
 from hpc_coevo.execution.events import Event, EventSink
-from hpc_coevo.execution.planning import note_left_behind, note_unused, outstanding, record_plan
+from hpc_coevo.execution.planning import make_plan
+from hpc_coevo.identity.shipping import pickled
 from hpc_coevo.parallel import slurm_queue
-from hpc_coevo.parallel.workers import pickled
+from hpc_coevo.parallel.world import World
 from hpc_coevo.slurm import scripts
 from hpc_coevo.slurm.element import Element
 from hpc_coevo.slurm.shaping import JobArray, arrange
 from hpc_coevo.store import submissions
 from hpc_coevo.store.folder import Folder, stems
 
-_ASSUMED_LIMITS = 1001, 32  # an array's size and a node's CPUs, for a dry run away from Slurm
+# For a dry run away from Slurm.
+_ASSUMED_ARRAY_SIZE = 1001  # Slurm's default
+_ASSUMED_NODE_CPUS = 32  # a modest node
 
 
 @dataclass
 class Submitted:
+    """What `submit` has queued, or would."""
+
     runs: list[Run]
     core_hours: float  # a rough estimate; infinite if the settings do not tell
     core_hours_limit: float  # until each job first reaches its time limit
@@ -35,18 +41,19 @@ class Submitted:
 
 
 def _limits(site: Site, dry_run: bool) -> tuple[int, int]:
+    """The most elements of an array, and the CPUs of a node."""
     try:
         largest = slurm_queue.largest_array()
     except UserError:
         if not dry_run:
             raise
-        return site.max_array_size or _ASSUMED_LIMITS[0], _ASSUMED_LIMITS[1]
+        return site.max_array_size or _ASSUMED_ARRAY_SIZE, _ASSUMED_NODE_CPUS
     return min(largest, site.max_array_size or largest), slurm_queue.cpus_per_node(site.partition)
 
 
 def _parameters(array: JobArray, site: Site, folder: Folder, node_cpus: int) -> dict[str, Any]:
     per_node = site.tasks_per_node or max(1, node_cpus // array.shape.cpus_per_task)
-    nodes = -(-array.shape.tasks // per_node)
+    nodes = ceil_div(array.shape.tasks, per_node)
     settings = scripts.parameters(array.shape, site, folder, nodes, len(array.elements) > 1)
     if site.tasks_per_node and nodes > 1:
         settings["additional_parameters"]["ntasks-per-node"] = per_node
@@ -61,25 +68,23 @@ def submit_experiment(
     dry_run: bool,
     tell: EventSink,
 ) -> Submitted:
-    experiment = load_experiment(source, overrides)
+    plan = make_plan(source, overrides, folder, World())
     largest, node_cpus = _limits(site, dry_run)
-    missing, standing = outstanding(experiment.runs, folder)
-    runs = [run for run in experiment.runs if run.id in missing]
+    runs = plan.missing
     read_inputs(runs)
-    pickled(representatives(runs))
-    note_unused(experiment, tell)
-    note_left_behind(experiment, folder, tell)
-    tell(Event("planned", standing))
+    pickled(representatives(runs))  # an object that cannot be sent is found before any job is
+    plan.announce(tell)
     arrays = arrange(runs, site, largest, node_cpus)
     cores = [(a.shape.tasks * a.shape.cpus_per_task, each) for a in arrays for each in a.elements]
     submitted = Submitted(
         runs,
-        sum(count * rough_seconds(run.settings) for count, each in cores for run in each) / 3600,
+        sum(count * run.settings.rough_seconds for count, each in cores for run in each) / 3600,
         sum(count * (site.time or math.inf) for count, _ in cores) / 60,
     )
     if not dry_run:
-        record_plan(experiment, folder)
-        for run in missing & (stems(folder.state(), ".claim") | stems(folder.state(), ".failure")):
+        plan.record(folder)
+        tried_before = stems(folder.state(), ".claim") | stems(folder.state(), ".failure")
+        for run in tried_before.intersection(run.id for run in runs):
             RunState(folder, run).clear()
     array_ids: list[str] = []
     for array in arrays:
@@ -96,6 +101,7 @@ def submit_experiment(
         submissions.record(folder, dict(zip(jobs, ids, strict=True)))
         array_ids.append(jobs[0].partition("_")[0])
         submitted.jobs += jobs
-        size = f"{sum(map(len, ids))} runs in {len(jobs)} jobs of {array.shape.tasks} tasks"
+        size = f"{counted(sum(map(len, ids)), 'run')} in {counted(len(jobs), 'job')}"
+        size += f" of {counted(array.shape.tasks, 'task')}"
         tell(Event("planned", f"submitted {array_ids[-1]}: {size}"))
     return submitted

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import io
-import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -17,7 +16,40 @@ from hpc_coevo.store import hdf5
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import stems
 
-_DIGEST_BYTES = 32
+_DIGEST_BYTES = 32  # of the SHA-256 that ends each file
+
+
+def _read_checkpoint(path: Path) -> State | None:
+    """None if it is damaged."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    image, digest = content[:-_DIGEST_BYTES], content[-_DIGEST_BYTES:]
+    if hashlib.sha256(image).digest() != digest:
+        return None
+    with h5py.File(io.BytesIO(image)) as file:
+        if file.attrs["format_version"] > hdf5.FORMAT_VERSION:
+            raise UserError(f"{path} was written by a newer hpc-coevo; upgrade to resume")
+        return hdf5.read_arrays(file)
+
+
+def _positions(folder: Path) -> dict[int, list[int]]:
+    """By part, the positions at which it was saved, in order."""
+    positions: dict[int, list[int]] = {}
+    for name in stems(folder, ".h5"):
+        part, _, position = name.partition("-")
+        if part.isdigit() and position.isdigit():
+            positions.setdefault(int(part), []).append(int(position))
+    return {part: sorted(found) for part, found in positions.items()}
+
+
+def newest_state(folder: Path, part: int) -> State | None:
+    """One part's newest whole checkpoint, for reading only."""
+    positions = reversed(_positions(folder).get(part, []))
+    return next(
+        filter(None, (_read_checkpoint(folder / f"{part}-{at}.h5") for at in positions)), None
+    )
 
 
 class Checkpoints:
@@ -58,38 +90,25 @@ class Checkpoints:
         self._kept[part] = kept
 
     def _read(self, part: int, position: int) -> State | None:
-        path = self._path(part, position)
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
-        image, digest = content[:-_DIGEST_BYTES], content[-_DIGEST_BYTES:]
-        if hashlib.sha256(image).digest() != digest:
-            self._damaged.append(path)
-            return None
-        with h5py.File(io.BytesIO(image)) as file:
-            if file.attrs["format_version"] > hdf5.FORMAT_VERSION:
-                raise UserError(f"{path} was written by a newer hpc-coevo; upgrade to resume")
-            return hdf5.read_arrays(file)
+        if (state := _read_checkpoint(self._path(part, position))) is None:
+            self._damaged.append(self._path(part, position))
+        return state
 
     def _read_all(self, position: int) -> dict[int, State | None]:
         return {part: self._read(part, position) for part in self._kept}
 
     def _listing(self) -> dict[int, list[int]]:
-        positions: dict[int, list[int]] = {part: [] for part in self._all_parts}
-        for name in stems(self._folder, ".h5"):
-            part, _, position = name.partition("-")
-            if part.isdigit() and position.isdigit() and int(part) in positions:
-                positions[int(part)].append(int(position))
-        return {part: sorted(found) for part, found in positions.items()}
+        found = _positions(self._folder)
+        return {part: found.get(part, []) for part in self._all_parts}
 
-    def _hopeless(self, cause: str) -> UserError:
+    def _cannot_resume(self, cause: str) -> UserError:
         return UserError(
             f"{cause}, and there is no earlier state to resume from. "
             f"To start this run again, delete {self._folder}"
         )
 
     def _newest_common(self, listing: dict[int, list[int]]) -> dict[int, tuple[int, State]]:
+        """In lockstep, all parts must go on from one position."""
         for position in sorted(set.intersection(*map(set, listing.values())), reverse=True):
             states = self._world.on_all_ranks(functools.partial(self._read_all, position))
             whole = {part: (position, state) for part, state in states.items() if state}
@@ -98,10 +117,10 @@ class Checkpoints:
 
         def refuse_restart() -> None:
             if self._damaged:
-                raise self._hopeless(f"{self._damaged[0]} is damaged")
+                raise self._cannot_resume(f"{self._damaged[0]} is damaged")
             # A kill during the very first checkpoint leaves some parts of one position.
             if len(set().union(*listing.values())) > 1:
-                raise self._hopeless("some checkpoint files are missing")
+                raise self._cannot_resume("some checkpoint files are missing")
 
         self._world.on_all_ranks(refuse_restart)
         return {}
@@ -114,7 +133,7 @@ class Checkpoints:
                     found[part] = position, state
                     break
             if listing[part] and part not in found:
-                raise self._hopeless(f"{self._damaged[-1]} is damaged")
+                raise self._cannot_resume(f"{self._damaged[-1]} is damaged")
         return found
 
     def load(self, warn: Callable[[str], object]) -> dict[int, State]:
@@ -132,5 +151,6 @@ class Checkpoints:
             self._keep(part, usable[-2:], listing[part])
         return {part: state for part, (_, state) in found.items()}
 
-    def discard(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+    def discard_after(self, position: int) -> None:
+        for part, kept in self._kept.items():
+            self._keep(part, [at for at in kept if at <= position], kept)

@@ -6,10 +6,30 @@ from pathlib import Path
 
 from hpc_coevo.store.atomic import publish_json, read_json
 
+# From the HDF5 specification: a file's signature, and by the version of its superblock, where
+# that gives the file's length.
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_LENGTH_AT = {0: 40, 1: 44, 2: 28, 3: 28}
+_HEAD_BYTES = 64
+
 
 def stems(folder: Path, suffix: str) -> set[str]:
+    """The names that end in `suffix`, without it. Hidden files are still being written."""
     names = os.listdir(folder) if folder.is_dir() else []
     return {name.removesuffix(suffix) for name in names if name.endswith(suffix) and name[0] != "."}
+
+
+def _is_cut_short(path: str) -> bool:
+    """As a copy to a full disk leaves a file. This needs no h5py, so that `status` stays quick."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            head, length = file.read(_HEAD_BYTES), os.fstat(file.fileno()).st_size
+    except OSError:
+        return False  # it may be whole, and whoever reads it is told why that fails
+    if len(head) < _HEAD_BYTES or not head.startswith(_HDF5_SIGNATURE):
+        return True
+    start = _LENGTH_AT.get(head[len(_HDF5_SIGNATURE)])
+    return start is not None and length < int.from_bytes(head[start : start + 8], "little")
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,12 @@ class Folder:
     def checkpoints(self, run: str) -> Path:
         return self.root / "checkpoints" / run
 
+    def journal(self, run: str, stage: int) -> Path:
+        return self.checkpoints(run) / f"evaluations-{stage}.log"
+
+    def used_files(self, run: str) -> Path:
+        return self.checkpoints(run) / "used-files"
+
     def population(self, run: str, first_cell: int) -> Path:
         return self.root / "populations" / run / f"{first_cell}.h5"
 
@@ -36,8 +62,24 @@ class Folder:
     def slurm(self) -> Path:
         return self.root / "slurm"
 
-    def finished(self) -> set[str]:
+    def with_result_files(self) -> set[str]:
         return stems(self.root / "runs", ".h5")
+
+    def is_finished(self, run: str) -> bool:
+        return self.result(run).exists() and not _is_cut_short(str(self.result(run)))
+
+    def finished(self) -> set[str]:
+        """The runs that have a whole result."""
+        runs = str(self.root / "runs")
+        return {run for run in self.with_result_files() if not _is_cut_short(f"{runs}/{run}.h5")}
+
+    def with_saved_work(self) -> set[str]:
+        """The runs that have a checkpoint, or evaluations in a journal."""
+        begun = stems(self.checkpoints(""), "")
+        return {run for run in begun if self.has_saved_work(run)}
+
+    def has_saved_work(self, run: str) -> bool:
+        return bool(stems(self.checkpoints(run), ".h5") or stems(self.checkpoints(run), ".log"))
 
     def record_plan(self, key: str, runs: dict[str, tuple[str, int]]) -> None:
         """Note which runs are wanted. An edited experiment replaces its own earlier plan."""

@@ -12,7 +12,8 @@ import numpy as np
 from hpc_coevo.arrays import Array, State
 from hpc_coevo.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_WORTH_COMPRESSING = 4096  # bytes; below that, a chunk's index costs more than is saved
 
 
 def to_bytes(
@@ -26,7 +27,7 @@ def to_bytes(
         for name, array in arrays.items():
             if array.dtype.kind == "U":
                 file[name] = array.astype(h5py.string_dtype())
-            elif compress and array.nbytes > 4096 and not name.startswith("best/"):
+            elif compress and array.nbytes > _WORTH_COMPRESSING and not name.startswith("best/"):
                 file.create_dataset(name, data=array, compression=1, shuffle=True)
             else:
                 file[name] = array

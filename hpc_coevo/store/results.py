@@ -3,6 +3,7 @@
 import datetime
 import functools
 import json
+import os
 import platform
 import sys
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from hpc_coevo.algorithm import Outcome
 from hpc_coevo.arrays import State
-from hpc_coevo.config.experiment import Run
+from hpc_coevo.config.settings import Run
+from hpc_coevo.errors import UserError
 from hpc_coevo.store import hdf5
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
@@ -35,7 +38,9 @@ def write_result(folder: Folder, run: Run, outcome: Outcome, launch: dict[str, A
     """Publish the result, unless the run already has one."""
     settings = run.settings
     root = {
-        "algorithm": settings.algorithm,
+        "algorithm": settings.method.name,
+        "family": settings.method.family,
+        "revision": settings.method.revision,
         "id": run.id,
         "name": settings.header.name,
         "trial": run.trial,
@@ -48,6 +53,33 @@ def write_result(folder: Folder, run: Run, outcome: Outcome, launch: dict[str, A
     }
     content = hdf5.to_bytes({"/": root, "summary": outcome.summary}, outcome.arrays, compress=True)
     publish(folder.result(run.id), content, overwrite=False, scratch=folder.checkpoints(run.id))
+
+
+def root_text(path: Path, name: str) -> str | None:
+    """One root attribute of a result, if it has it. Planning may ask this of thousands of files.
+
+    h5py's `File` and `attrs` would take several times as long as its low-level calls.
+    """
+    try:
+        file = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _without_locks())
+        try:
+            if not h5py.h5a.exists(file, name.encode()):
+                return None
+            attribute = h5py.h5a.open(file, name.encode())
+            attribute.read(value := np.empty((), attribute.dtype))
+            attribute.close()
+        finally:
+            file.close()
+    except (OSError, RuntimeError) as error:
+        raise UserError(f"{path} is damaged ({error}); delete it to run it again") from None
+    return value.item().decode() if value.dtype.hasobject else str(value)
+
+
+@functools.cache
+def _without_locks() -> Any:
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_file_locking(False, ignore_when_disabled=False)
+    return access
 
 
 @dataclass(frozen=True)
@@ -66,14 +98,28 @@ class ResultFile:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The run's numbers, such as `test_l1` or `best_fitness`."""
         return self._attributes[1]
 
     @property
     def config(self) -> dict[str, Any]:
+        """Its settings, by table, with their defaults filled in."""
         return dict(json.loads(self._attributes[0]["config"]))
 
     @property
+    def revision(self) -> int:
+        """That of its method."""
+        return int(self._attributes[0].get("revision", 1))
+
+    @property
+    def family(self) -> str:
+        """Either "ring" or "search"."""
+        in_format_1 = "ring" if "data" in self.config else "search"
+        return str(self._attributes[0].get("family", in_format_1))
+
+    @property
     def trial(self) -> int:
+        """Its number among the trials of its settings, from 0."""
         return int(self._attributes[0]["trial"])
 
     def arrays(self, group: str) -> State:

@@ -12,7 +12,7 @@ from hpc_coevo.store.atomic import publish_json, read_json
 from hpc_coevo.store.folder import Folder
 
 _TROUBLE = re.compile(r"\berror\b|Error:|\bkilled\b|not found|No such file", re.IGNORECASE)
-_LOG_TAIL = 1 << 16  # bytes
+_LOG_TAIL = 2**16  # bytes; a job's last start is within them, unless it printed a great deal
 
 
 class Submission(NamedTuple):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpc_coevo.config.experiment import load_experiment, parse_override
-from hpc_coevo.config.settings import known_keys
+from hpc_coevo.config.resolver import known_keys
 from hpc_coevo.config.site import load_site
 from hpc_coevo.errors import UserError
 from support import ROOT, command, write_toml
@@ -114,7 +114,7 @@ def test_ids_follow_the_content_of_data_and_of_imported_code(tmp_path):
     assert first.id == planned("b").id != planned("b", value=2).id
     edited = planned("a", helper="GAIN = 2")
     assert edited.id != first.id
-    loaded = [run.settings.tables["model"].encoder.load_object() for run in (first, edited, first)]
+    loaded = [run.settings.model.encoder.load_object() for run in (first, edited, first)]
     assert loaded == [1, 2, 1]
 
 

@@ -61,7 +61,7 @@ def test_saved_state_moves_to_a_cpu_with_narrower_vectors(tmp_path):
     for _ in range(3000):
         optimiser.tell(np.sin(optimiser.ask() @ np.arange(40)))
     saved = optimiser.state()
-    assert saved["search1/denoiser/steps"] > 0
+    assert saved["searches/1/denoiser/steps"] > 0
     np.savez(tmp_path / "here.npz", **saved)
     script = """import hpc_coevo, numpy
 optimiser = hpc_coevo.optimiser("daga-auto", size=40, goal="max")

@@ -54,7 +54,7 @@ def test_each_signal_saves_and_the_run_resumes_identically(tmp_path, settings, n
 
 def test_an_edit_that_leaves_a_checkpoint_behind_is_pointed_out(tmp_path):
     interrupted(SMALL_RING, tmp_path)
-    with pytest.warns(UserWarning, match="1 unfinished runs .* so they are not resumed"):
+    with pytest.warns(UserWarning, match="not resumed: 1 unfinished run in"):
         hpc_coevo.run(SMALL_RING | {"ring.radius": 0}, tmp_path)
 
 

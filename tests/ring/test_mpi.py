@@ -97,7 +97,8 @@ def test_nan_in_the_data_is_one_message_under_mpi(tmp_path):
     np.save(tmp_path / "x.npy", np.where(np.arange(40).reshape(10, 4) == 9, np.nan, 1))
     experiment = write_toml(tmp_path / "e.toml", {"algorithm": "lipi-ae", "data.source": "x.npy"})
     done = command("run", experiment, "--out", tmp_path / "out", ranks=2, status=2)
-    assert done.stderr == "error: x.npy holds nan in row 3, column 2 (from 1)\n"
+    assert done.stderr.startswith("error: x.npy holds a gap") and "row 3, column 2" in done.stderr
+    assert done.stderr.count("\n") == 1
     assert not (tmp_path / "out").exists()
 
 

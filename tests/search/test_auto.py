@@ -138,7 +138,7 @@ def test_modelling_continues_identically_from_a_saved_state(evaluations):
     drive(original, evaluations)
     copy.restore(original.state())
     assert drive(copy, 1500) == drive(original, 1500)
-    assert copy.searches[2].generation > 5
+    assert copy.state()["searches/2/critic/counts"][0] > 20  # its steps of training
 
 
 @pytest.mark.parametrize(("kind", "size"), [("PBO", 30), ("BBOB", 3)])

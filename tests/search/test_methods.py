@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpc_coevo
-from hpc_coevo.search.operators import fittest_unique, restricted_tournament, tournaments
+from hpc_coevo.search.replacement import restricted_tournament
+from hpc_coevo.search.selection import fittest_unique, tournaments
 from support import ROOT
 
 

@@ -1,1 +1,1 @@
-"""daga-auto: two searches that share one budget, with nothing to tune."""
+"""daga-auto: several searches that share one budget, with nothing to tune."""

@@ -1,46 +1,60 @@
 """The search along one coordinate at a time, with steps of every scale."""
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles
-from hpc_coevo.problems.problem import Space
-from hpc_coevo.search.optimiser import Optimiser, full_batch
+from hpc_coevo.arrays import Array, Doubles, round_up
+from hpc_coevo.search.batch_notes import BatchNotes
+from hpc_coevo.spaces import RealSpace
 
-_LEAST_BATCH, _SMALLEST_STEP = 8, 1e-13
+_LEAST_BATCH = 8  # trials that share the cost of a turn
+# Steps are shares of the box.
+_FIRST_STEP = 0.1
+_SHORTEST_STEP = 1e-13  # a shorter one is lost to rounding
+_LONGEST_STEP = 0.5  # a longer one mostly ends on a bound
+_LONG_STEP_DECADES = 1.5  # below the whole box; long steps leave local optima
+_GROWTH = 2.0  # after a success; four failures undo it, which is the one-fifth rule
+_LONG = -1  # in a batch's note, where a short trial has its coordinate
 
 
-class Coordinates(Optimiser):
-    """Half the trials take a coordinate's own step, which follows the 1/5 rule; half a long one."""
+@dataclass
+class CoordinateState:
+    rng: np.random.Generator
+    parent: Doubles
+    steps: Doubles  # one for each coordinate
+    score: float = -math.inf
+    short_trials: BatchNotes = field(default_factory=BatchNotes)
 
-    _remembered = ("_parent", "_score", "_steps", "_moved", "_short")
 
-    def __init__(self, space: Space, width: int, rng: np.random.Generator) -> None:
-        super().__init__(space, rng)
-        assert space.bounds is not None
-        self._low, self._high = space.bounds
-        self._count = full_batch(_LEAST_BATCH, width)
-        self._parent, self._score = space.random(1, rng)[0], -math.inf
-        self._steps = np.full(space.size, 0.1)  # as shares of the box
-        self._moved, self._short = np.empty(0, np.int64), np.empty(0, bool)
+class CoordinateSearch:
+    """Half the trials take a coordinate's own step, which adapts, and half take a long one."""
 
-    def _propose(self) -> Array:
-        rng, count = self.rng, self._count
-        if self._score == -math.inf:
-            return self.space.random(count, rng)
-        moved, self._short = rng.integers(self.space.size, size=count), rng.random(count) < 0.5
-        steps = np.where(self._short, self._steps[moved], 10 ** rng.uniform(-1.5, 0, count))
-        low, high = self._low[moved], self._high[moved]
-        values = self._parent[moved] + steps * (high - low) * rng.standard_normal(count)
-        batch, self._moved = np.tile(self._parent, (count, 1)), moved
+    def __init__(self, space: RealSpace, width: int, rng: np.random.Generator) -> None:
+        self._space, self._count = space, round_up(_LEAST_BATCH, width)
+        self.state = CoordinateState(rng, space.random(1, rng)[0], np.full(space.size, _FIRST_STEP))
+
+    def ask(self) -> Array:
+        space, state, rng, count = self._space, self.state, self.state.rng, self._count
+        if state.score == -math.inf:
+            return space.random(count, rng)
+        moved, short = rng.integers(space.size, size=count), rng.random(count) < 0.5
+        long_steps = 10 ** rng.uniform(-_LONG_STEP_DECADES, 0, count)
+        steps = np.where(short, state.steps[moved], long_steps)
+        low, high = space.low[moved], space.high[moved]
+        values = state.parent[moved] + steps * (high - low) * rng.standard_normal(count)
+        batch = np.tile(state.parent, (count, 1))
         batch[np.arange(count), moved] = np.clip(values, low, high)
+        state.short_trials.put(batch, np.where(short, moved, _LONG).tolist())
         return batch
 
-    def _learn(self, batch: Array, scores: Doubles) -> None:
-        if self._score > -math.inf:
-            factors = np.where(scores > self._score, 2.0, 2**-0.25)[self._short]
-            np.multiply.at(self._steps, self._moved[self._short], factors)
-            self._steps.clip(_SMALLEST_STEP, 0.5, out=self._steps)
-        if scores.max() > self._score:
-            self._parent, self._score = batch[scores.argmax()], float(scores.max())
+    def tell(self, solutions: Array, scores: Doubles) -> None:
+        state = self.state
+        if (note := state.short_trials.take(solutions)) is not None:
+            moved = np.array(note)
+            factors = np.where(scores > state.score, _GROWTH, _GROWTH**-0.25)
+            np.multiply.at(state.steps, moved[moved != _LONG], factors[moved != _LONG])
+            state.steps.clip(_SHORTEST_STEP, _LONGEST_STEP, out=state.steps)
+        if scores.max() > state.score:
+            state.parent, state.score = solutions[scores.argmax()], float(scores.max())

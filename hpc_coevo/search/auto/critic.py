@@ -14,13 +14,20 @@ from hpc_coevo.nets.kernels.products import optimiser_step
 from hpc_coevo.nets.kernels.rows import GAUSSIAN, gather, subtract
 from hpc_coevo.nets.packing import PackedStack
 
-RECENT = 2500  # evaluations that it learns from
-_HIDDEN, _STEPS, _BATCH, _DECAY = 16, 4, 96, 0.1
+# The values here were tuned together, on knapsacks and formulas.
+RECENT = 2500  # evaluations that it learns from; older ones are from where the search no longer is
+_HIDDEN = 16  # units; each can stand for one constraint
+_STEPS = 4  # of training in each turn of its search
+_BATCH = 96  # rows in a step: four of the kernels' chunks
+_DECAY = 0.1  # of the weights, so that it forgets with its table
 _ADAM = UpdateRule(0.03, True, 0.9, 0.99)
-_CENTRING, _CENTRED = 0.1, 32  # the inputs' origin moves this far towards so many of the newest
+# Strings near the best agree in most bits, and it learns their differences faster when centred.
+_CENTRED = 32  # the newest strings, towards whose mean the inputs' origin moves
+_CENTRING = 0.1  # the share of the way that it moves in a turn
 
 
 def signs(bits: Array) -> Floats:
+    """Bits as -1 and 1."""
     return np.asarray(np.float32(2) * bits - np.float32(1))
 
 
@@ -78,6 +85,8 @@ def _train(
 
 
 class Critic:
+    """A surrogate model that ranks strings, with the table of evaluations that it learns from."""
+
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self._stack = Stack((size, _HIDDEN, 1), ("relu", "identity"))
         self._packed = PackedStack(self._stack)

@@ -8,11 +8,13 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from hpc_coevo.arrays import Doubles, Floats, State
 
 _TOLERANCE = 1e-4  # the share of the variance that an exact fit may leave
-_RIDGE = 1e-10  # for each string
+_RIDGE = 1e-10  # for each string; it keeps the fit defined where a bit has never varied
 _WITNESSES = 16  # strings beyond those that any plane could pass through
 
 
 class LinearSurrogate:
+    """A plane through the scores above `floor`, kept as the sums that least squares needs."""
+
     def __init__(self, size: int) -> None:
         self.floor, self.exact = -math.inf, False
         self._products = np.zeros((size + 2, size + 2))  # of signs, height above the floor, and 1

@@ -13,7 +13,9 @@ from hpc_coevo.arrays import Bits, State
 from hpc_coevo.search.auto.memory import Memory
 
 LONGEST_LINKED = 4096  # bits; the tree's cost grows with their square
-_MOST_MEMBERS, _MOST_LEVELS = 4096, 32
+_MOST_MEMBERS = 4096  # of a level; more would tell its tree little, and slow it
+_MOST_LEVELS = 32  # a bound on memory, which real searches stay far below
+_REFIT_SHARE = 10  # a level's tree is made again once one member in this many is new
 _TIGHT = 0.9  # bits that depend on each other this much only ever move together
 
 
@@ -42,6 +44,8 @@ class Level:
 
 
 class Pyramid:
+    """Levels of ever fitter strings. No string is in it twice."""
+
     def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
         self._memory, self._rng = memory, rng
         self.levels: list[Level] = []
@@ -59,7 +63,7 @@ class Pyramid:
         if len(level.members) > _MOST_MEMBERS:
             self._present.remove(level.members.pop(0))
         worthwhile = len(level.members) > 1 and 2 < self._memory.size <= LONGEST_LINKED
-        if worthwhile and 10 * level.newcomers >= len(level.members):
+        if worthwhile and _REFIT_SHARE * level.newcomers >= len(level.members):
             level.masks, level.newcomers = clusters(self._memory.rows(level.members), self._rng), 0
 
     def state(self) -> State:

@@ -1,194 +1,184 @@
-"""The search by learned linkage: climb from a random string, then mix up through the pyramid."""
+"""The search by learned linkage, after Goldman and Punch's P3 (2014).
 
-import json
+It climbs from a random string to a local optimum, and then mixes that up through a pyramid of
+populations. Several climbs can be under way at once, to fill a wide batch.
+"""
+
+import itertools
 import math
-import random
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles, State
-from hpc_coevo.problems.problem import Space
+from hpc_coevo.arrays import Array, Doubles, ceil_div, round_up
+from hpc_coevo.search.auto.climbs import FLIP, MIX, REDRAW, START, Climb, Climbs
 from hpc_coevo.search.auto.linkage import Pyramid
 from hpc_coevo.search.auto.memory import Memory
-from hpc_coevo.search.optimiser import Optimiser, full_batch
+from hpc_coevo.spaces import Space
 
-START, FLIP, REDRAW, MIX = range(4)
-_REDRAWS = 8  # for each bit of the string
+_REDRAWS = 8  # for each bit of the string, before a plateau is given up
 _SWEEPS = 8  # more over the bits, without a gain, while equal flips keep the string moving
 _DONORS = 64  # members that are looked at for one that differs
-_CLIMBS_A_LANE, _MOST_LANES = 32, 32  # once many climbs are done, more at once cost little
+# Once many climbs are done, one misses little by not waiting for those beside it.
+_FINISHED_FOR_ONE_MORE = 32  # climbs, for each further one that runs at once
+_MOST_AT_ONCE = 32  # beyond that, larger batches save no more time
+_KNOWN_STEPS = 16  # for each bit, that a climb takes through known strings before it jumps
 
 
 @dataclass
-class Lane:
-    """One climb, written as state so that it can be saved between any two evaluations."""
-
-    phase: int = START
-    string: int = 0
-    trials: list[int] = field(default_factory=list)  # that await their scores
-    pending: int = 0  # changes that did no harm one by one
-    score: float = -math.inf
-    order: list[int] = field(default_factory=list)  # of the bits to flip
-    cursor: int = 0
-    left: int = 0  # flips or redraws
-    neutral: int = 0  # the bits whose flips have changed nothing
-    sweeps: int = 0  # since the last gain
-    level: int = 0
-    gained: bool = False
+class P3State:
+    rng: np.random.Generator
+    climbs: Climbs
+    pyramid: Pyramid
+    finished_climbs: int = 0
 
 
-def _converted(fields: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
-    """A lane's strings, which JSON cannot hold as numbers when they are long."""
-    single = {name: convert(fields[name]) for name in ("string", "pending", "neutral")}
-    return single | {"trials": [convert(trial) for trial in fields["trials"]]}
-
-
-class P3Search(Optimiser):
-    _remembered = ("climbs",)
-
+class P3Search:
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
-        super().__init__(space, rng)
         self._memory, self._width, self._size = memory, width, space.size
-        self._random = random.Random(int(rng.integers(2**63)))  # quicker for one draw at a time
-        self._pyramid = Pyramid(memory, rng)
-        self._lanes: list[Lane] = []
-        self._asked: list[int] = []
-        self.climbs = 0
+        self.state = P3State(rng, Climbs(int(rng.integers(2**63))), Pyramid(memory, rng))
+        self._random, self._pyramid = self.state.climbs.random, self.state.pyramid
+        self._latest: tuple[Array | None, list[int]] = None, []  # saves converting it back
 
-    def _flip(self, lane: Lane, bits: list[int]) -> None:
-        lane.order = self.rng.permutation(bits).tolist()
-        lane.phase, lane.cursor, lane.left = FLIP, 0, len(bits)
-        lane.neutral = lane.pending = lane.sweeps = 0
+    @property
+    def is_on_first_climb(self) -> bool:
+        return not self.state.finished_climbs
 
-    def _enter(self, lane: Lane, level: int) -> None:
-        if lane.gained:
-            self._pyramid.add(level, lane.string)
-        lane.phase, lane.level, lane.cursor, lane.gained = MIX, level, 0, False
+    def ask(self) -> Array:
+        """A wide batch is shared by a few climbs, each making several trials at once."""
+        at_once = min(1 + self.state.finished_climbs // _FINISHED_FOR_ONE_MORE, _MOST_AT_ONCE)
+        wanted = self._memory.room(round_up(at_once, self._width))
+        trials_each = ceil_div(self._width, max(at_once, math.isqrt(self._width)))
+        asked: dict[int, None] = {}
+        # In a small space, climbs may keep asking for the same, so their number is limited.
+        for climb in itertools.islice(self._idle_climbs(), 2 * wanted):
+            trials = self._unseen_trials(climb, min(trials_each, wanted - len(asked)), asked)
+            asked |= dict.fromkeys(trial for trial in trials if trial not in self._memory.out)
+            if len(asked) == wanted:
+                break
+        if wanted and not asked:  # every climb waits for a string of another batch
+            asked[self._memory.unseen_from(0, asked)] = None
+        strings = list(asked)
+        self._latest = (solutions := self._memory.hand_out(strings)), strings
+        return solutions
+
+    def tell(self, solutions: Array, scores: Doubles) -> None:
+        latest, strings = self._latest
+        if solutions is not latest:
+            strings = self._memory.strings(solutions)
+        found, known = dict(zip(strings, scores.tolist(), strict=True)), self._memory.scores
+        for climb in self.state.climbs.all:
+            if climb.trials:
+                answers = [found.get(trial, known.get(trial)) for trial in climb.trials]
+                if None not in answers:
+                    self._observe(climb, answers)  # type: ignore[arg-type]
+        self._memory.add(strings, scores)
+
+    def _idle_climbs(self) -> Iterator[Climb]:
+        """The climbs that wait for no score, and then new ones without end."""
+        climbs = self.state.climbs.all
+        yield from [climb for climb in climbs if not climb.trials]
+        while True:
+            climbs.append(Climb())
+            yield climbs[-1]
+
+    def _start_flipping(self, climb: Climb, bits: list[int]) -> None:
+        """Begin to flip these bits, one by one and in a random order."""
+        climb.order = self.state.rng.permutation(bits).tolist()
+        climb.phase, climb.cursor, climb.left = FLIP, 0, len(bits)
+        climb.neutral = climb.harmless = climb.sweeps = 0
+
+    def _enter_level(self, climb: Climb, level: int) -> None:
+        """Join this level if the string has gained, and begin to mix with it."""
+        if climb.gained:
+            self._pyramid.add(level, climb.string)
+        climb.phase, climb.level, climb.cursor, climb.gained = MIX, level, 0, False
         if level >= len(self._pyramid.levels):
-            lane.phase, self.climbs = START, self.climbs + 1
+            climb.phase = START
+            self.state.finished_climbs += 1
 
-    def _mixed(self, lane: Lane) -> int | None:
+    def _mixed(self, climb: Climb) -> int | None:
         """The string with its next cluster taken from a member that differs there."""
-        level, string = self._pyramid.levels[lane.level], lane.string
+        level, string = self._pyramid.levels[climb.level], climb.string
         members, count = level.members, len(level.members)
-        while lane.cursor < len(level.masks):
-            mask, first = level.masks[lane.cursor], int(self._random.random() * count)
-            lane.cursor += 1
+        while climb.cursor < len(level.masks):
+            mask, first = level.masks[climb.cursor], int(self._random.random() * count)
+            climb.cursor += 1
             for donor in range(first, first - min(count, _DONORS), -1):
                 if difference := (members[donor] ^ string) & mask:
                     return string ^ difference
         return None
 
-    def _next_trial(self, lane: Lane) -> int | None:
+    def _next_trial(self, climb: Climb) -> int | None:
         """None at the end of a phase."""
-        if lane.pending:
-            trial, lane.pending = lane.string ^ lane.pending, 0
+        if climb.harmless:
+            trial, climb.harmless = climb.string ^ climb.harmless, 0
             return trial
-        if lane.phase == MIX:
-            return self._mixed(lane)
-        if not lane.left:
+        if climb.phase == MIX:
+            return self._mixed(climb)
+        if not climb.left:
             return None
-        lane.left -= 1
-        if lane.phase == REDRAW:
-            return lane.string ^ lane.neutral & self._random.getrandbits(self._size)
-        lane.cursor = (lane.cursor + 1) % len(lane.order)
-        return lane.string ^ 1 << lane.order[lane.cursor]
+        climb.left -= 1
+        if climb.phase == REDRAW:
+            return climb.string ^ (climb.neutral & self._random.getrandbits(self._size))
+        climb.cursor = (climb.cursor + 1) % len(climb.order)
+        return climb.string ^ (1 << climb.order[climb.cursor])
 
-    def _next_trials(self, lane: Lane, most: int) -> list[int]:
+    def _next_trials(self, climb: Climb, most: int) -> list[int]:
+        """Up to `most` trials of the current phase, or of the next that has any."""
         trials: list[int] = []
         while len(trials) < most:
-            if lane.phase == START:
+            if climb.phase == START:
                 return [self._random.getrandbits(self._size) for _ in range(most)]
-            if (trial := self._next_trial(lane)) is not None:
+            if (trial := self._next_trial(climb)) is not None:
                 trials.append(trial)
             elif trials:  # their scores decide what comes next
                 break
-            elif lane.phase == MIX:
-                self._enter(lane, lane.level + 1)
-            elif lane.phase == FLIP and 2 * lane.neutral.bit_count() >= len(lane.order):
-                lane.phase, lane.left = REDRAW, _REDRAWS * self._size  # a plateau
-            elif lane.phase == FLIP and lane.neutral and lane.sweeps < _SWEEPS:
-                lane.left, lane.neutral, lane.sweeps = len(lane.order), 0, lane.sweeps + 1
+            elif climb.phase == MIX:
+                self._enter_level(climb, climb.level + 1)
+            elif climb.phase == FLIP and 2 * climb.neutral.bit_count() >= len(climb.order):
+                climb.phase, climb.left = REDRAW, _REDRAWS * self._size  # a plateau
+            elif climb.phase == FLIP and climb.neutral and climb.sweeps < _SWEEPS:
+                climb.left, climb.neutral, climb.sweeps = len(climb.order), 0, climb.sweeps + 1
             else:
-                lane.gained = True
-                self._enter(lane, 0)
+                climb.gained = True
+                self._enter_level(climb, 0)
         return trials
 
-    def _observe(self, lane: Lane, scores: list[float]) -> None:
+    def _observe(self, climb: Climb, scores: list[float]) -> None:
         """Move to the best trial. The changes of the others that were no worse are tried next."""
-        trials, lane.trials, top = lane.trials, [], max(scores)
+        trials, climb.trials, top = climb.trials, [], max(scores)
         best = trials[scores.index(top)]
-        if lane.phase == START:
-            lane.string, lane.score = best, top
-            self._flip(lane, list(range(self._size)))
+        if climb.phase == START:
+            climb.string, climb.score = best, top
+            self._start_flipping(climb, list(range(self._size)))
             return
-        if top < lane.score:
+        if top < climb.score:
             return
-        better, changes = top > lane.score, 0
+        better, changes = top > climb.score, 0
         for trial, score in zip(trials, scores, strict=True):
-            if score >= lane.score:
-                changes |= trial ^ lane.string
-        lane.string, lane.score, lane.pending = best, top, changes ^ best ^ lane.string
-        if lane.phase == MIX:
-            lane.gained |= better
-        elif lane.phase == REDRAW and better:
-            self._flip(lane, np.flatnonzero(self._memory.rows([lane.neutral])).tolist())
+            if score >= climb.score:
+                changes |= trial ^ climb.string
+        climb.harmless = changes ^ best ^ climb.string  # without those that `best` has made
+        climb.string, climb.score = best, top
+        if climb.phase == MIX:
+            climb.gained |= better
+        elif climb.phase == REDRAW and better:
+            self._start_flipping(climb, np.flatnonzero(self._memory.rows([climb.neutral])).tolist())
         elif better:
-            lane.left, lane.neutral, lane.sweeps = len(lane.order) - 1, 0, 0
-        elif lane.phase == FLIP:
-            lane.neutral |= changes
+            climb.left, climb.neutral, climb.sweeps = len(climb.order) - 1, 0, 0
+        elif climb.phase == FLIP:
+            climb.neutral |= changes
 
-    def _unseen_trials(self, lane: Lane, most: int, asked: dict[int, None]) -> list[int]:
+    def _unseen_trials(self, climb: Climb, most: int, asked: dict[int, None]) -> list[int]:
+        """Climb on by remembered scores, until some trials need evaluating."""
         known = self._memory.scores
-        for _ in range(16 * self._size):
-            lane.trials = self._next_trials(lane, most)
-            if unseen := [trial for trial in lane.trials if trial not in known]:
+        for _ in range(_KNOWN_STEPS * self._size):
+            climb.trials = self._next_trials(climb, most)
+            if unseen := [trial for trial in climb.trials if trial not in known]:
                 return unseen
-            self._observe(lane, [known[trial] for trial in lane.trials])
+            self._observe(climb, [known[trial] for trial in climb.trials])
         start = self._random.getrandbits(self._size)  # nearly everything is known
-        lane.phase, lane.trials = START, [self._memory.unseen_from(start, asked)]
-        return lane.trials
-
-    def _propose(self) -> Array:
-        """A wide batch is shared by a few climbs, each making several trials at once."""
-        lanes = min(1 + self.climbs // _CLIMBS_A_LANE, _MOST_LANES)
-        wanted = self._memory.room(full_batch(lanes, self._width))
-        depth = -(-self._width // max(lanes, math.isqrt(self._width)))
-        asked = dict[int, None]()
-        for number in range(2 * wanted):  # in a small space, lanes may keep asking for the same
-            if len(asked) == wanted:
-                break
-            if number == len(self._lanes):
-                self._lanes.append(Lane())
-            most = min(depth, wanted - len(asked))
-            asked |= dict.fromkeys(self._unseen_trials(self._lanes[number], most, asked))
-        self._asked = list(asked)
-        return self._memory.rows(self._asked)
-
-    def _learn(self, batch: Array, scores: Doubles) -> None:
-        found, known = dict(zip(self._asked, scores.tolist(), strict=True)), self._memory.scores
-        for lane in self._lanes:
-            if lane.trials:
-                self._observe(lane, [found[t] if t in found else known[t] for t in lane.trials])
-        self._memory.add(self._asked, scores)
-
-    def _components(self) -> dict[str, Any]:
-        return {"pyramid": self._pyramid}
-
-    def state(self) -> State:
-        lanes = [vars(lane) | _converted(vars(lane), hex) for lane in self._lanes]
-        return super().state() | {
-            "lanes": np.array(json.dumps([lanes, self._random.getstate()[1]]))
-        }
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        lanes, generator = json.loads(str(state["lanes"]))
-        self._lanes = [
-            Lane(**lane | _converted(lane, lambda text: int(text, 16))) for lane in lanes
-        ]
-        self._random.setstate((random.Random.VERSION, tuple(generator), None))
-        self._asked = self._memory.strings(self._batch)
+        climb.phase, climb.trials = START, [self._memory.unseen_from(start, asked)]
+        return climb.trials

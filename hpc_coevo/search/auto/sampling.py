@@ -1,88 +1,103 @@
 """The search by sampling: a steady-state DAGA whose critic picks the samples worth evaluating."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Bits, Doubles
-from hpc_coevo.nets import interface
+from hpc_coevo.arrays import Array, Bits, Doubles, round_up
 from hpc_coevo.nets.denoiser import Denoiser, corruption
-from hpc_coevo.problems.problem import Space
+from hpc_coevo.nets.interface import UpdateRule
 from hpc_coevo.randomness import draw_key
 from hpc_coevo.search.auto.critic import Critic, signs
 from hpc_coevo.search.auto.memory import Memory
-from hpc_coevo.search.operators import restricted_tournament, tournaments
-from hpc_coevo.search.optimiser import Optimiser, full_batch
+from hpc_coevo.search.replacement import restricted_tournament
+from hpc_coevo.search.selection import tournaments
+from hpc_coevo.spaces import Space
 
-_BATCH = _HIDDEN = 32
-_ADAM, _DECAY, _STEPS = interface.UpdateRule(0.02, True, 0.9, 0.99), 0.5, 2
+# The values here were tuned together, on knapsacks and formulas.
+_BATCH = 32  # strings in a turn, and rows in a step of training
+_HIDDEN = 32  # units of the denoiser: one strip of the kernels
+_FIRST_WEIGHTS = 0.01  # at most, so that it starts by drawing nearly uniform strings
+_ADAM = UpdateRule(0.02, True, 0.9, 0.99)
+_DECAY = 0.5  # of the weights; it forgets populations that are gone
+_STEPS = 2  # of training in each turn, which keeps up with the few strings that a turn replaces
 _MASKING = corruption("mask", 0.55)
-_FLIPS = 0.75  # that a sample has at least, on average
-_CANDIDATES = 16  # for each string that is evaluated
-_TOP, _WINDOW = 0.1, 0.25  # shares of the population
+_LEAST_FLIPS = 0.75  # that a sample has on average, however sure the denoiser is
+_CANDIDATES = 16  # that the critic ranks, for each string that is evaluated
+_TRAINED_SHARE = 0.1  # of the population, as in DAGA
+_WINDOW_SHARE = 0.25  # of the population, in restricted tournament replacement
 _PATIENCE = 25  # evaluations without a gain, for each member, before a restart
-_POPULATIONS = [round(160 * 1.1**restarts) for restarts in range(30)]
+_POPULATIONS = [round(160 * 1.1**restarts) for restarts in range(30)]  # each restart is larger
 
 
-class Sampling(Optimiser):
-    _remembered = ("_restarts", "_stale", "_members", "_scores")
+@dataclass
+class SamplingState:
+    rng: np.random.Generator
+    denoiser: Denoiser
+    critic: Critic
+    members: Bits
+    scores: Doubles
+    restarts: int = 0
+    evaluations_without_gain: int = 0
 
+
+class SamplingSearch:
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
-        super().__init__(space, rng)
-        self._memory, self._count = memory, full_batch(_BATCH, width)
-        self._restarts = 0
-        self._begin()
+        self._space, self._memory, self._rng = space, memory, rng
+        self._count = round_up(_BATCH, width)
+        self.state = SamplingState(rng, *self._fresh_start())
 
-    def _begin(self) -> None:
-        size = self.space.size
-        self._denoiser = Denoiser(self.rng.uniform(-0.01, 0.01, (size, _HIDDEN)), _BATCH, "tanh")
-        self._critic = Critic(size, self.rng)
-        self._members, self._scores = self.space.random(0, self.rng), np.empty(0)
-        self._stale = 0
+    def _fresh_start(self) -> tuple[Denoiser, Critic, Bits, Doubles]:
+        size = self._space.size
+        weights = self._rng.uniform(-_FIRST_WEIGHTS, _FIRST_WEIGHTS, (size, _HIDDEN))
+        denoiser, critic = Denoiser(weights, _BATCH, "tanh"), Critic(size, self._rng)
+        return denoiser, critic, self._space.random(0, self._rng), np.empty(0)
 
     @property
-    def _filling(self) -> bool:
-        return len(self._members) < _POPULATIONS[min(self._restarts, len(_POPULATIONS) - 1)]
+    def _is_filling(self) -> bool:
+        population = _POPULATIONS[min(self.state.restarts, len(_POPULATIONS) - 1)]
+        return len(self.state.members) < population
 
-    def _train(self) -> None:
-        top = np.argsort(-self._scores, kind="stable")[: int(_TOP * len(self._scores))]
-        targets = self._members[top].astype(np.float32)
-        batches, key = self.rng.integers(len(top), size=(_STEPS, _BATCH)), draw_key(self.rng)
-        self._denoiser.train(signs(targets), targets, batches, _MASKING, _ADAM, _DECAY, key)
-        self._critic.train(self.rng)
+    def ask(self) -> Array:
+        candidates = self._memory.strings(self._candidates())
+        return self._memory.batch_from(candidates, self._count, self._rng)
 
     def _candidates(self) -> Bits:
         """The likeliest to be fit come first."""
+        state, rng, size = self.state, self._rng, self._space.size
         if self._memory.featureless():  # what is feasible may have few ones, or many
-            shares = self.rng.random((self._count, 1))
-            return (self.rng.random((self._count, self.space.size)) < shares).astype(np.uint8)
-        if self._filling:
-            return self.space.random(self._count, self.rng)
+            shares_of_ones = rng.random((self._count, 1))
+            return (rng.random((self._count, size)) < shares_of_ones).astype(np.uint8)
+        if self._is_filling:
+            return self._space.random(self._count, rng)
         self._train()
-        parents = tournaments(self._scores, _CANDIDATES * self._count, 2, self.rng)
-        inputs, floor = signs(self._members)[parents], min(_FLIPS / self.space.size, 0.25)
-        samples = self._denoiser.denoise(inputs, _MASKING, draw_key(self.rng), True, floor)
-        ranking = np.argsort(-self._critic.rate(signs(samples)), kind="stable")
+        parents = tournaments(state.scores, _CANDIDATES * self._count, 2, rng)
+        inputs, least_chance = signs(state.members)[parents], min(_LEAST_FLIPS / size, 0.25)
+        samples = state.denoiser.denoise(inputs, _MASKING, draw_key(rng), True, least_chance)
+        ranking = np.argsort(-state.critic.rate(signs(samples)), kind="stable")
         return samples.astype(np.uint8)[ranking]
 
-    def _propose(self) -> Array:
-        candidates = self._memory.strings(self._candidates())
-        return self._memory.batch_from(candidates, self._count, self.rng)
+    def _train(self) -> None:
+        state, rng = self.state, self._rng
+        top = np.argsort(-state.scores, kind="stable")[: int(_TRAINED_SHARE * len(state.scores))]
+        targets = state.members[top].astype(np.float32)
+        batches, key = rng.integers(len(top), size=(_STEPS, _BATCH)), draw_key(rng)
+        state.denoiser.train(signs(targets), targets, batches, _MASKING, _ADAM, _DECAY, key)
+        state.critic.train(rng)
 
-    def _learn(self, batch: Array, scores: Doubles) -> None:
-        self._memory.add(self._memory.strings(batch), scores)
-        self._critic.remember(batch, scores)
-        gained = scores.max() > self._scores.max(initial=-np.inf)
-        self._stale = 0 if gained else self._stale + len(batch)
-        if self._filling:
-            self._members = np.concatenate([self._members, batch])
-            self._scores = np.concatenate([self._scores, scores])
+    def tell(self, solutions: Array, scores: Doubles) -> None:
+        state = self.state
+        self._memory.add(self._memory.strings(solutions), scores)
+        state.critic.remember(solutions, scores)
+        state.evaluations_without_gain += len(solutions)
+        if scores.max() > state.scores.max(initial=-np.inf):
+            state.evaluations_without_gain = 0
+        if self._is_filling:
+            state.members = np.concatenate([state.members, solutions])
+            state.scores = np.concatenate([state.scores, scores])
             return
-        window = int(_WINDOW * len(self._members))
-        restricted_tournament(self._members, self._scores, batch, scores, window, self.rng)
-        if self._stale > _PATIENCE * len(self._members):
-            self._restarts += 1
-            self._begin()
-
-    def _components(self) -> dict[str, Any]:
-        return {"denoiser": self._denoiser, "critic": self._critic}
+        window = int(_WINDOW_SHARE * len(state.members))
+        restricted_tournament(state.members, state.scores, solutions, scores, window, self._rng)
+        if state.evaluations_without_gain > _PATIENCE * len(state.members):
+            state.restarts, state.evaluations_without_gain = state.restarts + 1, 0
+            state.denoiser, state.critic, state.members, state.scores = self._fresh_start()

@@ -1,30 +1,34 @@
-"""The search by modelling, for a fitness that is linear wherever no constraint cuts it down.
+"""The search by surrogate models, for a fitness that is linear wherever no constraint cuts it down.
 
-A plane says which strings would set a record, and a critic which of them are least likely to fall
-short. So each evaluation gives either a record or a lesson for the critic.
+A linear surrogate, the plane, says which strings would set a record, and a critic which of them
+are least likely to fall short. So each evaluation gives either a record or a lesson for the critic.
 """
 
 import itertools
 import math
 import operator
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles, Floats, Indices
+from hpc_coevo.arrays import Array, Bits, Doubles, Floats, Indices, ceil_div, round_up
 from hpc_coevo.jit.compiler import kernel
 from hpc_coevo.jit.maths import subkey
 from hpc_coevo.jit.simd import STRIP, if_less, splat, store, uniform
 from hpc_coevo.nets.kernels.rows import read
-from hpc_coevo.problems.problem import Space
 from hpc_coevo.randomness import draw_key
 from hpc_coevo.search.auto.critic import RECENT, Critic, signs
 from hpc_coevo.search.auto.linear_surrogate import LinearSurrogate
 from hpc_coevo.search.auto.memory import Memory
-from hpc_coevo.search.optimiser import Optimiser, full_batch
+from hpc_coevo.spaces import Space
 
 LONGEST_MODELLED = 2048  # bits; the plane's cost for each evaluation grows with their square
-_BATCH, _KEPT, _STEPS = 32, 2, 40  # a walk of so many steps gives so many strings
+_BATCH = 32  # strings in a turn
+_KEPT = 2  # strings from each walk; more would be too much alike
+_STEPS = 40  # flips in a walk, which is enough to exchange many items
+_LEAST_INTERVAL = 64  # evaluations between fits, which share the cost of one
+_HOPELESS_GROWTH = 16  # while no plane helps, a fit waits for one more string in this many
 _TENURE = 7  # steps at most for which a flip cannot be undone
 _JITTER = 0.5  # at most, of a flip's merit
 _MARGIN = 1e-4  # by which a record must be beaten, in typical slopes
@@ -79,71 +83,86 @@ def _walk(
                 ratings[walk, step] = rating
 
 
-class SurrogateSearch(Optimiser):
+@dataclass
+class SurrogateState:
+    rng: np.random.Generator
+    critic: Critic
+    plane: LinearSurrogate
+    record: Bits  # the best string of any search, as a batch of one
+    next_fit: int  # this and the next count the strings that the memory has been given
+    strings_read: int = 0
+    strings_fitted: int = 0  # of those that the critic has been given
+    record_score: float = -math.inf
+    promising: bool = True  # whether the last walks found any new string
+
+
+class SurrogateSearch:
     """It learns from the evaluations of all searches, and is `ready` while its plane is exact."""
 
-    _remembered = ("_read", "_fitted", "_due", "_record", "_record_score", "_promising")
-
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
-        super().__init__(space, rng)
-        self._memory, self._count = memory, full_batch(_BATCH, width)
-        self._critic, self._plane = Critic(space.size, rng), LinearSurrogate(space.size)
-        self._interval = max(64, space.size // 2)  # evaluations between fits
-        self._read, self._due = 0, self._interval  # places in the memory
-        self._fitted = 0  # a place in what the critic was told
-        self._record, self._record_score = space.random(1, rng), -math.inf
-        self._promising = True
+        self._size, self._memory, self._count = space.size, memory, round_up(_BATCH, width)
+        self._interval = max(_LEAST_INTERVAL, space.size // 2)
+        models = Critic(space.size, rng), LinearSurrogate(space.size)
+        self.state = SurrogateState(rng, *models, space.random(1, rng), self._interval)
 
     def ready(self) -> bool:
-        if self._memory.added >= self._due:
+        if self._memory.added >= self.state.next_fit:
             self._refit()
-        return self._plane.exact and self._promising
+        return self.state.plane.exact and self.state.promising
+
+    def ask(self) -> Array:
+        state = self.state
+        self._catch_up()
+        state.critic.train(state.rng, state.plane.floor)
+        (record,) = self._memory.strings(state.record)
+        by_walk = [self._best_of_walk(record, *walk) for walk in self._walks()]
+        in_turns = itertools.chain.from_iterable(itertools.zip_longest(*by_walk))
+        candidates = [string for string in in_turns if string is not None]
+        state.promising = bool(candidates)
+        return self._memory.batch_from(candidates or [record], self._count, state.rng)
+
+    def tell(self, solutions: Array, scores: Doubles) -> None:
+        self._memory.add(self._memory.strings(solutions), scores)
+
+    def _walks(self) -> Iterator[tuple[list[int], list[int]]]:
+        """For each walk from the record: its flips, and its steps above the record, best first."""
+        state, count = self.state, ceil_div(self._count, _KEPT)
+        start = signs(state.record)
+        weights, sums, outputs = state.critic.around(start)
+        flips = np.empty((count, _STEPS), np.int64)
+        ratings = np.full((count, _STEPS), -np.inf, np.float32)
+        scratch = np.empty((2, self._size + STRIP), np.float32)
+        models = state.plane.guesses(count, state.rng), weights, outputs, draw_key(state.rng)
+        _walk(*models, start.repeat(count, 0), np.tile(sums, (count, 1)), scratch, flips, ratings)
+        rankings = np.argsort(-ratings, kind="stable").tolist()
+        rated = (ratings > -np.inf).sum(axis=1).tolist()
+        for bits, ranking, above in zip(flips.tolist(), rankings, rated, strict=True):
+            yield bits, ranking[:above]
+
+    def _best_of_walk(self, start: int, bits: list[int], steps: list[int]) -> list[int]:
+        """The strings after these steps of a walk, if they are new."""
+        changes = list(itertools.accumulate((1 << bit for bit in bits), operator.xor))
+        strings, known = dict.fromkeys(start ^ changes[step] for step in steps), self._memory.scores
+        return [string for string in strings if string not in known]
 
     def _catch_up(self) -> None:
-        strings, scores = self._memory.newest(self._memory.added - self._read)
-        self._read = self._memory.added
-        self._critic.remember(self._memory.rows(strings[-RECENT:]), scores[-RECENT:])
-        if scores.max(initial=-math.inf) > self._record_score:
-            self._record = self._memory.rows([strings[scores.argmax()]])
-            self._record_score = float(scores.max())
+        """Take in what all searches have evaluated since the last time."""
+        state, memory = self.state, self._memory
+        strings, scores = memory.newest(memory.added - state.strings_read)
+        state.strings_read = memory.added
+        state.critic.remember(memory.rows(strings[-RECENT:]), scores[-RECENT:])
+        if scores.max(initial=-math.inf) > state.record_score:
+            state.record = memory.rows([strings[scores.argmax()]])
+            state.record_score = float(scores.max())
 
     def _refit(self) -> None:
+        state, critic, plane = self.state, self.state.critic, self.state.plane
         self._catch_up()
-        self._plane.add(*self._critic.newest(self._critic.told - self._fitted))
-        self._fitted = self._critic.told
-        if not self._plane.fit():
-            self._plane.raise_floor(*self._critic.newest())
-        hopeful = self._plane.exact and self._promising
-        self._due = self._read + max(self._interval, 0 if hopeful else self._read // 16)
-        self._promising = True
-
-    def _propose(self) -> Array:
-        self._catch_up()
-        self._critic.train(self.rng, self._plane.floor)
-        walks, start = -(-self._count // _KEPT), signs(self._record)
-        weights, sums, outputs = self._critic.around(start)
-        flips = np.empty((walks, _STEPS), np.int64)
-        ratings = np.full((walks, _STEPS), -np.inf, np.float32)
-        scratch = np.empty((2, self.space.size + STRIP), np.float32)
-        models = self._plane.guesses(walks, self.rng), weights, outputs, draw_key(self.rng)
-        _walk(*models, start.repeat(walks, 0), np.tile(sums, (walks, 1)), scratch, flips, ratings)
-        (record,), candidates = self._memory.strings(self._record), []
-        for bits, order, count in zip(
-            flips.tolist(),
-            np.argsort(-ratings, kind="stable").tolist(),
-            (ratings > -np.inf).sum(axis=1).tolist(),
-            strict=True,
-        ):
-            path = list(itertools.accumulate((1 << bit for bit in bits), operator.xor))
-            strings = dict.fromkeys(record ^ path[step] for step in order[:count])
-            candidates.append([string for string in strings if string not in self._memory.scores])
-        in_turns = itertools.chain.from_iterable(itertools.zip_longest(*candidates))
-        chosen = [string for string in in_turns if string is not None]
-        self._promising = bool(chosen)
-        return self._memory.batch_from(chosen or [record], self._count, self.rng)
-
-    def _learn(self, batch: Array, scores: Doubles) -> None:
-        self._memory.add(self._memory.strings(batch), scores)
-
-    def _components(self) -> dict[str, Any]:
-        return {"critic": self._critic, "plane": self._plane}
+        plane.add(*critic.newest(critic.told - state.strings_fitted))
+        state.strings_fitted = critic.told
+        if not plane.fit():
+            plane.raise_floor(*critic.newest())
+        wait = self._interval
+        if not (plane.exact and state.promising):
+            wait = max(wait, state.strings_read // _HOPELESS_GROWTH)
+        state.next_fit, state.promising = state.strings_read + wait, True

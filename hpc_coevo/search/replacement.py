@@ -1,4 +1,4 @@
-"""Selection and replacement. Higher scores are better."""
+"""Restricted tournament replacement (Harik, 1995), which keeps a population diverse."""
 
 import numpy as np
 
@@ -7,40 +7,7 @@ from hpc_coevo.jit.compiler import kernel
 from hpc_coevo.jit.maths import subkey
 from hpc_coevo.jit.simd import distance_term
 from hpc_coevo.randomness import draw_key
-
-
-def tournaments(scores: Doubles, count: int, size: int, rng: np.random.Generator) -> Indices:
-    """The winners of `count` tournaments, whose contestants are drawn with replacement."""
-    winners, *others = rng.integers(len(scores), size=(size, count))
-    for rivals in others:
-        winners = np.where(scores[rivals] > scores[winners], rivals, winners)
-    return np.asarray(winners)
-
-
-def compact(solutions: Array) -> Array:
-    """Bit strings as 64-bit words; real vectors as they are."""
-    if solutions.dtype != np.uint8:
-        return solutions
-    words = np.zeros((len(solutions), -(-solutions.shape[1] // 64)), np.uint64)
-    packed = np.packbits(solutions, axis=1)
-    words.view(np.uint8)[:, : packed.shape[1]] = packed
-    return words
-
-
-def keys_of(solutions: Array) -> list[bytes]:
-    """Equal for equal rows."""
-    rows = np.ascontiguousarray(compact(solutions))
-    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()  # type: ignore[no-any-return]
-
-
-def fittest_unique(solutions: Array, scores: Doubles, count: int) -> Indices:
-    """Truncation selection in which copies count once."""
-    keys, chosen = keys_of(solutions), dict[bytes, int]()
-    for row in np.argsort(-scores, kind="stable").tolist():
-        chosen.setdefault(keys[row], row)
-        if len(chosen) == count:
-            break
-    return np.fromiter(chosen.values(), np.int64)
+from hpc_coevo.search.selection import compact
 
 
 @kernel
@@ -54,6 +21,7 @@ def _contest(
     order: Indices,
     successor: Indices,
 ) -> None:
+    """Write into `successor` the child that ends up in each member's place."""
     for child in range(len(offspring)):
         nearest, least = np.int64(0), np.inf
         for draw in range(window):  # the start of a shuffle, so no member is drawn twice

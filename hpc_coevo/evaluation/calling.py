@@ -1,0 +1,125 @@
+"""Calling the user's fitness function in this process, and making sense of what it returns."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpc_coevo.arrays import Array, Doubles
+from hpc_coevo.errors import users_traceback
+from hpc_coevo.evaluation.seeding import EvaluationSeeder
+from hpc_coevo.identity import watching
+from hpc_coevo.identity.watching import call_users_code
+from hpc_coevo.problems.user import UsersProblem
+
+Failures = dict[int, str]  # by row: why it has no fitness
+
+
+class Task(NamedTuple):
+    """Some solutions to evaluate. Those after one that reaches `target_score` may be left out."""
+
+    solutions: Array
+    numbers: Sequence[int]  # of the evaluations in their run, from 0
+    target_score: float = math.nan
+
+    def singles(self) -> list["Task"]:
+        rows = range(len(self.numbers))
+        return [Task(self.solutions[row : row + 1], self.numbers[row : row + 1]) for row in rows]
+
+
+class Attempt(NamedTuple):
+    """What came of a task."""
+
+    fitness: Doubles  # NaN where it failed
+    failures: Failures
+    # Whether it involved another process, which a signal may have reached before it reaches us.
+    exposed: bool = False
+
+    @classmethod
+    def joined(cls, singles: list["Attempt"]) -> "Attempt":
+        """Attempts on single rows, as one attempt on all."""
+        failures = {row: one.failures[0] for row, one in enumerate(singles) if one.failures}
+        fitness = np.concatenate([one.fitness for one in singles])
+        return cls(fitness, failures, any(one.exposed for one in singles))
+
+
+class _UnusableValue(Exception):
+    """The function has returned something that is no fitness."""
+
+
+def _as_numbers(returned: Any, count: int) -> Doubles:
+    """`count` values from a number, a tuple, an array or a tensor. A masked one becomes NaN."""
+    if returned is None:
+        raise _UnusableValue("returned None")
+    torch = sys.modules.get("torch")
+    if torch and isinstance(returned, torch.Tensor):
+        returned = returned.detach().cpu().tolist()
+    values = np.ma.asarray(returned)
+    if values.dtype.kind == "c":
+        raise _UnusableValue("returned a complex number")
+    if values.size != count or values.squeeze().ndim > 1:
+        wanted = "one solution" if count == 1 else f"{count} solutions"
+        raise _UnusableValue(f"returned shape {values.shape} for {wanted}")
+    return np.asarray(np.ma.filled(values.astype(np.float64), np.nan)).ravel()
+
+
+_PLAIN_NUMBERS = (float, int, np.floating, np.integer)
+
+
+class FitnessCaller:
+    """Whatever the function raises or returns, it costs one failed evaluation at most."""
+
+    def __init__(self, problem: UsersProblem, first_seed: int) -> None:
+        self._function, self._space = problem.function, problem.space
+        self._settings, self._seeder = problem.settings, EvaluationSeeder(first_seed)
+
+    def attempt(self, task: Task) -> Attempt:
+        self._seeder.before_calls()
+        fitness, failures = self._batch(task) if self._settings.batch else self._one_by_one(task)
+        return Attempt(fitness, failures, watching.settle())
+
+    def _call(self, solutions: Array, number: int) -> Doubles | float | str:
+        """The fitness of one solution or of a batch, or else why there is none."""
+        while True:
+            self._seeder.before(number)
+            outcome: Doubles | float | str
+            try:
+                returned = call_users_code(self._function, self._space.for_users(solutions))
+                if solutions.ndim > 1:
+                    outcome = _as_numbers(returned, len(solutions))
+                elif isinstance(returned, _PLAIN_NUMBERS):
+                    outcome = float(returned)
+                else:
+                    outcome = float(_as_numbers(returned, 1)[0])
+            except _UnusableValue as unusable:
+                outcome = f"{self._settings.fitness.text} {unusable}"
+            except (Exception, SystemExit) as error:
+                outcome = users_traceback(error)
+            if self._seeder.call_stands():
+                return outcome
+
+    def _one_by_one(self, task: Task) -> tuple[Doubles, Failures]:
+        fitness, failures, sign = [], {}, self._space.sign
+        for row, number in enumerate(task.numbers):
+            outcome = self._call(task.solutions[row], number)
+            if isinstance(outcome, float) and not math.isnan(outcome):
+                fitness.append(outcome)
+                if sign * outcome >= task.target_score:
+                    break
+            else:
+                fitness.append(math.nan)
+                failures[row] = outcome if isinstance(outcome, str) else "it returned NaN"
+        return np.array(fitness), failures
+
+    def _batch(self, task: Task) -> tuple[Doubles, Failures]:
+        outcome = self._call(task.solutions, task.numbers[0])
+        if isinstance(outcome, np.ndarray):
+            failed = np.flatnonzero(np.isnan(outcome)).tolist()
+            return outcome, dict.fromkeys(failed, "it returned NaN")
+        if len(task.numbers) == 1:
+            return np.full(1, np.nan), {0: str(outcome)}
+        # Only the rows that cause the error are to fail.
+        joined = Attempt.joined([Attempt(*self._batch(single)) for single in task.singles()])
+        return joined.fitness, joined.failures

@@ -1,0 +1,67 @@
+"""Telling a fitness that fails for some solutions from one that has stopped working."""
+
+from collections.abc import Callable
+
+from hpc_coevo.arrays import Array
+from hpc_coevo.errors import UserError
+from hpc_coevo.evaluation.calling import Attempt, Failures, Task
+
+_LONG_STREAK = 50  # failures in a row; rare by chance even if four solutions in five fail
+_SUSPICIOUS_STREAK = 10  # at a run's end or at a stop, where it cannot be left to grow
+
+
+class FailureWatch:
+    """After a long streak of failures, it tries a solution again that has worked before.
+
+    If that still works, the search has only strayed among bad solutions. If not, the cause lies
+    elsewhere, such as in a full disk, and the run must stop before it spends its budget.
+    """
+
+    def __init__(self, attempt_now: Callable[[Task], Attempt | None]) -> None:
+        self._attempt_now = attempt_now
+        self._known_good: Task | None = None
+        self._streak, self._first_reason = range(0), ""
+        self._next_check = _LONG_STREAK
+
+    def succeeded(self, solution: Array, number: int) -> None:
+        self._known_good = Task(solution[None], [number])
+        self._streak, self._next_check = range(0), _LONG_STREAK
+
+    def see(self, solutions: Array, first: int, rows: range, failures: Failures) -> None:
+        """Take in these rows of a batch. All evaluations must come in their order."""
+        if not failures:
+            self.succeeded(solutions[rows[-1]], first + rows[-1])
+            return
+        for row in rows:
+            number = first + row
+            if row not in failures:
+                self.succeeded(solutions[row], number)
+                continue
+            if not self._streak:
+                self._streak, self._first_reason = range(number, number), failures[row]
+            self._streak = range(self._streak.start, number + 1)
+            if len(self._streak) >= self._next_check:
+                self._next_check *= 2
+                self._require_working()
+
+    def conclude(self) -> None:
+        """Call this at the end of a run, which may have come in the middle of a streak."""
+        if self.suspects():
+            self._require_working()
+
+    def suspects(self) -> range:
+        """The numbers of the latest failures, if they may not be the fault of their solutions."""
+        never_worked = self._known_good is None
+        return self._streak if never_worked or len(self._streak) >= _SUSPICIOUS_STREAK else range(0)
+
+    def _require_working(self) -> None:
+        count, cause = len(self._streak), self._first_reason.rstrip()
+        if self._known_good is None:
+            raise UserError(f"the first {count} evaluations all failed. The first:\n{cause}")
+        attempt = self._attempt_now(self._known_good)
+        if attempt and attempt.failures:
+            raise UserError(
+                f"{count} evaluations in a row failed, and so does one that worked before. They "
+                "are not counted: mend the cause, and repeat the command to go on. The first:\n"
+                f"{cause}"
+            )

@@ -1,0 +1,140 @@
+"""Deciding which of the files that the user's code touches are its inputs.
+
+A file is not an input if the code, or a program that the code has started, wrote it.
+"""
+
+import os
+import time
+
+from hpc_coevo.errors import UserError
+from hpc_coevo.identity.locations import is_installed
+from hpc_coevo.identity.usage_log import UsageLog
+from hpc_coevo.identity.used_files import UsedFile, observe, stamp_or_nothing
+
+_FILE_CLOCK = 5  # Linux's CLOCK_REALTIME_COARSE, from which files get their times
+
+
+class Usage:
+    """What some code has done with files in this process.
+
+    It outlives a run, as the code's modules do: a file that they read for one trial and then keep
+    in memory is an input of all later trials too.
+    """
+
+    def __init__(self) -> None:
+        self.started_programs = False
+        self._inputs: dict[str, UsedFile] = {}
+        self._outputs: set[str] = set()  # files and folders
+        self._unsettled: set[str] = set()  # inputs that may yet turn out to be outputs
+        self._first_seen: set[str] = set()  # since the code was last called
+        self._outdated: set[str] = set()  # inputs that have changed since an earlier run read them
+        self._first_program_ns: int | None = None
+        self._log: UsageLog | None = None
+        self._log_error: OSError | None = None
+
+    def has_changed_inputs(self) -> bool:
+        return any(map(self._has_changed, self._inputs.values()))
+
+    def begin_run(self, log: UsageLog | None) -> None:
+        self._log, self._log_error, self._first_program_ns = log, None, None
+        self._outdated = {path for path, file in self._inputs.items() if self._has_changed(file)}
+        for path, file in self._inputs.items():
+            if path not in self._outdated:
+                self._write_down(file)
+
+    def frozen(self, path: str, digest: str) -> None:
+        """Note a source file that the run takes from a snapshot."""
+        self._write_down(UsedFile(digest, path))
+
+    def read(self, name: str, may_write: bool = False, is_pattern: bool = False) -> None:
+        path = os.path.abspath(name)
+        if is_installed(path) or self._is_output(path):
+            return
+        known = self._inputs.get(path)
+        if may_write:
+            self._unsettled.add(path)
+        if known and not self._has_changed(known):
+            return
+        if known and is_pattern and path not in self._outdated:
+            self.wrote(path)  # only the code itself adds files to a folder while it runs
+        elif known or not self._made_by_a_program(path):
+            self._add_input(name, path, is_pattern)
+        else:
+            self._outputs.add(path)
+
+    def wrote(self, name: str) -> None:
+        path = os.path.abspath(name)
+        self._outputs.add(path)
+        self._outdated.discard(path)
+        if file := self._inputs.pop(path, None):
+            self._write_down(file, written=True)
+
+    def started_program(self) -> None:
+        self.started_programs = True
+        if self._first_program_ns is None:
+            self._first_program_ns = time.clock_gettime_ns(_FILE_CLOCK)
+
+    def settle(self) -> None:
+        """Call this when the code has returned: what it has just changed is its output."""
+        if self.started_programs:  # one may have written a file after the code had read it
+            self._unsettled |= self._first_seen
+        self._first_seen.clear()
+        while self._unsettled:
+            file = self._inputs.get(self._unsettled.pop())
+            if file and self._was_touched(file):
+                self.wrote(file.path)
+        if self._log and self._log_error:
+            raise UserError(f"cannot write to {self._log.folder}: {self._log_error.strerror}")
+
+    def end_run(self) -> None:
+        """By now, the code has had every chance to read its changed files again."""
+        self.settle()
+        if self._outdated:
+            raise UserError(
+                f"{min(self._outdated)} has changed, and your code has not read it again; restart "
+                "Python, so that the result cannot rest on what it has kept of the old one"
+            )
+
+    def _add_input(self, name: str, path: str, is_pattern: bool) -> None:
+        if not is_pattern and os.path.exists(path) and not os.path.isfile(path):
+            return  # a folder, a pipe or a device
+        if path not in self._inputs:
+            self._first_seen.add(path)
+        relative = "" if os.path.isabs(name) else name
+        self._inputs[path] = observe(path, relative, is_pattern)
+        self._outdated.discard(path)
+        self._write_down(self._inputs[path])
+
+    def _is_output(self, path: str) -> bool:
+        while path not in self._outputs:
+            path, child = os.path.split(path)
+            if not child:
+                return False
+        return True
+
+    def _made_by_a_program(self, path: str) -> bool:
+        if self._first_program_ns is None or not (stamp := stamp_or_nothing(path)):
+            return False
+        return stamp[-1] >= self._first_program_ns
+
+    def _was_touched(self, file: UsedFile) -> bool:
+        return self._has_changed(file) if file.is_pattern else not self._has_its_stamp(file)
+
+    @staticmethod
+    def _has_its_stamp(file: UsedFile) -> bool:
+        return not file.is_pattern and stamp_or_nothing(file.path) == file.stamp
+
+    def _has_changed(self, file: UsedFile) -> bool:
+        if self._has_its_stamp(file):
+            return False
+        now = observe(file.path, file.relative, file.is_pattern)
+        if now.digest == file.digest:
+            self._inputs[file.path] = now  # its new stamp saves reading it next time
+        return now.digest != file.digest
+
+    def _write_down(self, file: UsedFile, written: bool = False) -> None:
+        try:
+            if self._log:
+                self._log.add(file, written)
+        except OSError as error:  # raised here, it would seem to come from the user's own `open`
+            self._log_error = error

@@ -1,0 +1,140 @@
+"""A piece of the user's code: a name in a Python file, or an object handed over from Python."""
+
+import abc
+import hashlib
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.identity.digests import file_digest
+from hpc_coevo.identity.environment import running
+from hpc_coevo.identity.fingerprints import Fingerprint
+from hpc_coevo.identity.locations import location_of
+from hpc_coevo.identity.shipping import pickled_with_modules, unpickled
+from hpc_coevo.identity.snapshots import MAIN, Snapshot
+from hpc_coevo.identity.watching import call_users_code
+
+# Libraries read these formats in C, unseen by any hook, so naming such a file counts as using it.
+_READ_IN_C = (".nc", ".nc4", ".cdf", ".parquet", ".feather", ".arrow", ".tif", ".tiff", ".onnx")
+_LONGEST_PATH = 4096  # Linux's PATH_MAX
+_MOST_TEXTS = 10_000  # more strings than this are data, not names, and too many to look up
+
+# A run can change what a callable holds, such as a count of its calls. That is no edit, so the
+# digest that a callable has after a run stands for the one that it had before.
+_digests_before_runs: dict[str, str] = {}
+
+
+def _existing_files(texts: Iterable[str], folder: Path) -> list[str]:
+    """The files that these strings name, from the working folder or from `folder`."""
+    names = [text for text in texts if 0 < len(text) < _LONGEST_PATH]
+    if len(names) > _MOST_TEXTS:
+        return []
+    places = {*names, *(os.path.join(folder, name) for name in names)}
+    return sorted(filter(os.path.isfile, places))
+
+
+class UserCode(abc.ABC):
+    """A fitness function, a network or a method of the user's.
+
+    Attributes:
+        text: How the user wrote it, for messages and reports.
+        identity: What stands for it in a run's id.
+        folder: The folder from which the files that it uses are named.
+        snapshot: Its source as it was when the run was planned, if it is in a file.
+    """
+
+    text: str
+    identity: str
+    folder: Path
+    snapshot: Snapshot | None = None
+
+    @abc.abstractmethod
+    def load_object(self) -> Any:
+        """The function, class or other object itself."""
+
+    @abc.abstractmethod
+    def frozen_files(self) -> dict[str, str]:
+        """The digests, by path, of source files that were read when the run was planned."""
+
+    @abc.abstractmethod
+    def named_files(self) -> list[str]:
+        """Files that it may read where no hook would see it."""
+
+    def accept_own_changes(self) -> None:  # noqa: B027
+        """Call this after running it, so that running it does not count as editing it."""
+
+
+class CodeInFile(UserCode):
+    """What `file.py:member` names."""
+
+    snapshot: Snapshot
+
+    def __init__(self, text: str, snapshot: Snapshot, member: str) -> None:
+        self.text, self.snapshot, self._member = text, snapshot, member
+        self.identity, self.folder = f"{snapshot.digest}:{member}", snapshot.main.path.parent
+
+    def load_object(self) -> Any:
+        with running([self]) as environment:
+            module = environment.load(self.snapshot)
+        if not hasattr(module, self._member):
+            names = [name for name, value in vars(module).items() if callable(value)]
+            hint = suggestion(self._member, names)
+            raise UserError(f"{self.snapshot.main.path} has no {self._member}; {hint}")
+        return getattr(module, self._member)
+
+    def frozen_files(self) -> dict[str, str]:
+        # The id holds these texts too, but not which module has which.
+        helpers = (source for name, source in self.snapshot.modules.items() if name != MAIN)
+        return {str(path): hashlib.sha256(text).hexdigest() for path, text in helpers}
+
+    def named_files(self) -> list[str]:
+        texts = (text for text in self.snapshot.texts if text.lower().endswith(_READ_IN_C))
+        return _existing_files(texts, self.folder)
+
+
+class PythonObject(UserCode):
+    """A callable from the caller's Python.
+
+    Args:
+        value: The callable.
+        is_network: Whether it is an encoder or a decoder, whose weights each cell draws anew.
+    """
+
+    def __init__(self, value: Any, is_network: bool = False) -> None:
+        self._value, self._copy = value, b""
+        self._is_network = is_network
+        self.text = f"<{getattr(value, '__name__', type(value).__name__)}>"
+        script = location_of(sys.modules.get("__main__"))
+        self.folder = Path(script).parent if script else Path.cwd()
+        fingerprint = Fingerprint(value, is_network)
+        self.identity = _digests_before_runs.get(fingerprint.digest, fingerprint.digest)
+        self._repeatable, self._modules = fingerprint.repeatable, list(fingerprint.modules.values())
+        sources = [str(location_of(module)) for module in self._modules]
+        self._frozen = {path: file_digest(path) for path in sources if os.path.isfile(path)}
+        folders = {self.folder, *(Path(source).parent for source in sources)}
+        named = {name for folder in folders for name in _existing_files(fingerprint.texts, folder)}
+        self._named = sorted(named - self._frozen.keys() - {script})
+
+    def load_object(self) -> Any:
+        if self._value is None:
+            self._value = call_users_code(unpickled, self._copy)
+        return self._value
+
+    def frozen_files(self) -> dict[str, str]:
+        return self._frozen
+
+    def named_files(self) -> list[str]:
+        return self._named
+
+    def accept_own_changes(self) -> None:
+        if self._repeatable:
+            now = Fingerprint(self._value, self._is_network)
+            _digests_before_runs[now.digest] = self.identity
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The object travels as bytes, so that it is unpickled only where that is watched."""
+        self._copy = self._copy or pickled_with_modules(self._value, self._modules)
+        return vars(self) | {"_value": None, "_modules": [], "_repeatable": False}

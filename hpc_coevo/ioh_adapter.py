@@ -1,0 +1,98 @@
+"""All that we know of the problems of the `ioh` package, which is never imported here."""
+
+import math
+import sys
+from types import CellType, FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from hpc_coevo.errors import UserError
+from hpc_coevo.spaces import BitSpace, Goal, RealSpace, Space
+
+_REAL_TOLERANCE = 1e-8  # BBOB's final target, above the optimum
+_TRAP_BLOCK = 5  # bits in a block of ioh's ConcatenatedTrap
+_WMODEL_PROBES = 64  # strings; each of the W-model's layers changes the fitness of most
+
+
+def is_problem(value: Any) -> bool:
+    """Whether this is an instance of one of ioh's problem classes, or of a subclass."""
+    ancestors = type(value).__mro__
+    return callable(value) and any(k.__module__.startswith("ioh.iohcpp.problem") for k in ancestors)
+
+
+def is_real(problem: Any) -> bool:
+    return bool(np.asarray(problem.bounds.lb).dtype.kind == "f")
+
+
+def space_of(problem: Any) -> Space:
+    about, low, high = problem.meta_data, np.array(problem.bounds.lb), np.array(problem.bounds.ub)
+    goal: Goal = "max" if about.optimization_type.name == "MAX" else "min"
+    if is_real(problem):
+        return RealSpace(about.n_variables, goal, low, high)
+    if (low != 0).any() or (high != 1).any():
+        raise UserError(f"{about.name} takes integers; only bits and real values are supported")
+    return BitSpace(about.n_variables, goal)
+
+
+def _states_a_false_optimum(problem: Any) -> bool:
+    """The cases in which trying all short strings finds better ones, as of ioh 0.4."""
+    about, kind = problem.meta_data, type(problem).__name__
+    if kind == "MIS":
+        return bool(about.instance != 1)
+    return bool(kind == "ConcatenatedTrap" and about.n_variables % _TRAP_BLOCK)
+
+
+def target_of(problem: Any) -> float | None:
+    """The fitness at which the problem is solved, if that is known."""
+    optimum, space = problem.optimum.y, space_of(problem)
+    if not math.isfinite(optimum) or _states_a_false_optimum(problem):
+        return None
+    return float(optimum - space.sign * _REAL_TOLERANCE if is_real(problem) else optimum)
+
+
+def hides_its_definition(problem: Any) -> bool:
+    """Whether problems with one name, instance and size can still differ."""
+    return "Wrapped" in type(problem).__name__ or "WModel" in type(problem).__name__
+
+
+def _function_of(frame: FrameType) -> list[Any]:
+    """The function that a new frame belongs to, and the values that it starts with."""
+    cells = tuple(CellType(frame.f_locals.get(name)) for name in frame.f_code.co_freevars)
+    arguments = {k: v for k, v in frame.f_locals.items() if k not in frame.f_code.co_freevars}
+    return [FunctionType(frame.f_code, frame.f_globals, closure=cells), arguments]
+
+
+def _wrapped_functions(problem: Any, point: list[Any]) -> list[Any]:
+    """C++ holds the functions of `wrap_problem`. Only calling the problem shows them."""
+    found, here = [], sys._getframe()
+
+    def on_call(frame: FrameType, event: str, _argument: Any) -> None:
+        if event == "call" and frame.f_back is here:
+            found.append(_function_of(frame))
+
+    profiler = sys.getprofile()
+    sys.setprofile(on_call)
+    try:
+        problem(point)
+    finally:
+        sys.setprofile(profiler)
+    if not found:
+        raise LookupError("the wrapped function is not written in Python")
+    return found
+
+
+def definition(problem: Any) -> list[Any]:
+    """Values that differ for problems that differ."""
+    known = [repr(problem.meta_data), repr(problem.bounds), repr(problem.constraints)]
+    if not hides_its_definition(problem):
+        return known
+    unused = problem.state.evaluations == 0
+    points = space_of(problem).random(_WMODEL_PROBES, np.random.default_rng(0)).tolist()
+    try:
+        if "WModel" in type(problem).__name__:
+            return [*known, [problem(point) for point in points]]
+        return [*known, repr(problem.optimum.y), _wrapped_functions(problem, points[0])]
+    finally:
+        if unused:
+            problem.reset()
