@@ -12,7 +12,6 @@ from hpc_coevo.spaces import BitSpace, Goal, RealSpace, Space
 
 _REAL_TOLERANCE = 1e-8  # BBOB's final target, above the optimum
 _TRAP_BLOCK = 5  # bits in a block of ioh's ConcatenatedTrap
-_WMODEL_PROBES = 64  # strings; each of the W-model's layers changes the fitness of most
 
 
 def is_problem(value: Any) -> bool:
@@ -51,9 +50,8 @@ def target_of(problem: Any) -> float | None:
     return float(optimum - space.sign * _REAL_TOLERANCE if is_real(problem) else optimum)
 
 
-def hides_its_definition(problem: Any) -> bool:
-    """Whether problems with one name, instance and size can still differ."""
-    return "Wrapped" in type(problem).__name__ or "WModel" in type(problem).__name__
+def wraps_a_function(problem: Any) -> bool:
+    return "Wrapped" in type(problem).__name__
 
 
 def _function_of(frame: FrameType) -> list[Any]:
@@ -83,16 +81,16 @@ def _wrapped_functions(problem: Any, point: list[Any]) -> list[Any]:
 
 
 def definition(problem: Any) -> list[Any]:
-    """Values that differ for problems that differ."""
+    """Values that differ for problems that differ. A `LookupError` if there are none."""
+    if "WModel" in type(problem).__name__:
+        raise LookupError("ioh does not tell the parameters of a W-model")
     known = [repr(problem.meta_data), repr(problem.bounds), repr(problem.constraints)]
-    if not hides_its_definition(problem):
+    if not wraps_a_function(problem):
         return known
     unused = problem.state.evaluations == 0
-    points = space_of(problem).random(_WMODEL_PROBES, np.random.default_rng(0)).tolist()
+    (point,) = space_of(problem).random(1, np.random.default_rng(0)).tolist()
     try:
-        if "WModel" in type(problem).__name__:
-            return [*known, [problem(point) for point in points]]
-        return [*known, repr(problem.optimum.y), _wrapped_functions(problem, points[0])]
+        return [*known, repr(problem.optimum.y), _wrapped_functions(problem, point)]
     finally:
         if unused:
             problem.reset()

@@ -111,21 +111,24 @@ def wait_until(condition, timeout=100):
     return value
 
 
-def interrupted(settings, out, number=signal.SIGUSR1, steps=2):
+def interrupted(settings, out, number=signal.SIGUSR1, steps=2, overrides=None):
     """Run here, with a signal after some steps."""
 
-    owner = SearchRun if any(key.startswith("problem") for key in settings) else CellRing
-    step, count = owner.step, iter(range(steps - 1))
+    count = iter(range(steps - 1))
 
-    def signalling(algorithm):
-        step(algorithm)
-        if next(count, None) is None:
-            os.kill(os.getpid(), number)
+    def signalling(step):
+        def step_and_signal(algorithm):
+            step(algorithm)
+            if next(count, None) is None:
+                os.kill(os.getpid(), number)
+
+        return step_and_signal
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(hpc_coevo.Stopped):
-        patch.setattr(owner, "step", signalling)
+        for owner in SearchRun, CellRing:
+            patch.setattr(owner, "step", signalling(owner.step))
         patch.setattr("hpc_coevo.search.run._STEP_SECONDS", 0)
-        hpc_coevo.run(settings, out)
+        hpc_coevo.run(settings, out, overrides)
 
 
 def results(out):

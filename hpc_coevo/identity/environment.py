@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Protocol
 
 from hpc_coevo.errors import UserError
+from hpc_coevo.identity.digests import short_digest
 from hpc_coevo.identity.import_hooks import after_import
 from hpc_coevo.identity.locations import is_users_module, location_of
 from hpc_coevo.identity.snapshots import MAIN, Snapshot, SnapshotImporter
@@ -143,12 +144,12 @@ def _defining_module(value: object) -> str:
     return str(getattr(value, "__module__", "")) if callable(value) else ""
 
 
-_environments: dict[tuple[tuple[str, Path], ...], Environment] = {}
+_environments: dict[str, Environment] = {}
 _in_use: list[tuple[Sequence[KnownCode], Environment]] = []
 
 
 def _environment_for(codes: Sequence[KnownCode], from_files: bool) -> Environment:
-    key = tuple((code.identity, code.folder) for code in codes)
+    key = short_digest([(code.identity, str(code.folder), code.frozen_files()) for code in codes])
     known = _environments.get(key)
     if known is None or (from_files and known.usage.has_changed_inputs()):
         _environments[key] = Environment()

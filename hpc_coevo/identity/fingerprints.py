@@ -221,7 +221,7 @@ class Fingerprint:
         if library == "torch" and hasattr(value, "requires_grad"):
             return self._parts_of_tensor(value)
         if ioh_adapter.is_problem(value):
-            self.repeatable &= not ioh_adapter.hides_its_definition(value)
+            self.repeatable &= not ioh_adapter.wraps_a_function(value)
             return [*ioh_adapter.definition(value), type(value), getattr(value, "__dict__", {})]
         if not _is_users_class(type(value)) and hasattr(value, "__wrapped__"):
             return [value.__wrapped__]  # such as `functools.cache` and numba's `njit`

@@ -36,7 +36,8 @@ def _is_memo(uses: list[ast.AST], parents: dict[ast.AST, ast.AST]) -> bool:
     filled = assigned or any(getattr(parents[use], "attr", "") == "setdefault" for use in uses)
     looked_up = any(not isinstance(parents[use], ast.Subscript) for use in uses)
     catches = any(isinstance(node, ast.Try) for node in parents)
-    return filled and (looked_up or catches) and len({ast.dump(key) for key in keys if key}) == 1
+    named = (key.target if isinstance(key, ast.NamedExpr) else key for key in keys)
+    return filled and (looked_up or catches) and len({ast.unparse(k) for k in named if k}) == 1
 
 
 def memo_names(*definitions: CodeType) -> set[str]:

@@ -55,8 +55,8 @@ class Usage:
             self._unsettled.add(path)
         if known and not self._has_changed(known):
             return
-        if known and is_pattern and path not in self._outdated:
-            self.wrote(path)  # only the code itself adds files to a folder while it runs
+        if known and path not in self._outdated and self._may_have_written(path, is_pattern):
+            self.wrote(path)
         elif known or not self._made_by_a_program(path):
             self._add_input(name, path, is_pattern)
         else:
@@ -104,6 +104,11 @@ class Usage:
         self._inputs[path] = observe(path, relative, is_pattern)
         self._outdated.discard(path)
         self._write_down(self._inputs[path])
+
+    def _may_have_written(self, path: str, is_pattern: bool) -> bool:
+        """Whether the code itself, rather than the user, can be behind a change during the run."""
+        by_a_program = self.started_programs and path in self._first_seen
+        return is_pattern or by_a_program or path in self._unsettled
 
     def _is_output(self, path: str) -> bool:
         while path not in self._outputs:

@@ -76,6 +76,8 @@ class RestartingCma:
         points, _, tells_before = self._out.pop(note[0])
         # `cma` shortens the steps of points that an earlier distribution gave, if it is warned.
         outdated = True if tells_before < len(self._told) else None
+        if self._calls[-1] != _ASK:
+            self._strategy.ask()  # `cma` refuses to be told twice in a row
         self._calls.append(note[0])
         self._told.append(scores)
         costs = np.clip(-scores, -_LARGEST_COST, _LARGEST_COST)

@@ -25,6 +25,15 @@ def test_no_string_is_asked_twice_and_a_small_space_runs_out(size, width):
     assert len(strings) == len(np.unique(strings, axis=0)) == 2**size
 
 
+def test_no_string_is_out_twice_either():
+    optimiser, strings = hpc_coevo.optimiser("daga-auto", size=9, goal="max", width=3), []
+    while batches := [batch for _ in range(4) if len(batch := optimiser.ask())]:
+        for batch in reversed(batches):
+            optimiser.tell(batch, batch.sum(axis=1))
+            strings += batch.tolist()
+    assert len(strings) == len(np.unique(strings, axis=0)) == 2**9
+
+
 def test_a_noisy_fitness_is_asked_again():
     assert len(np.concatenate(asked(500, size=4, noisy=True)[1])) >= 500
 

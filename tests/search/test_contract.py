@@ -21,6 +21,8 @@ DAGA = {"population": 60, "hidden": 12, "top_fraction": 0.3}
         ("daga-auto", BITS),
         ("daga-auto", BITS | {"width": 16}),
         ("daga-auto", REALS),
+        *((name, BITS) for name in ("annealing", "tabu", "one-plus-one-ea")),
+        ("umda", BITS | {"population": 20}),
     ],
     ids=lambda method: f"{method[0]}-{'-'.join(method[1])}",
 )
@@ -92,9 +94,40 @@ def test_saved_state_continues_identically(method, pending, tmp_path):
     assert copy.best_fitness == original.best_fitness
 
 
+def test_several_batches_can_be_out_and_come_back_in_any_order_and_pieces(method):
+    original, copy = (hpc_coevo.optimiser(goal="max", seed=seed, **method) for seed in (1, 2))
+    rng, out, told = np.random.default_rng(0), [], []
+    while len(told) < 1500:
+        for _ in range(3):
+            out += original.ask().tolist()
+        rng.shuffle(out)
+        solutions, out = np.array(out[len(out) // 4 :]), out[: len(out) // 4]
+        original.tell(solutions, solutions.sum(axis=1))
+        told += solutions.sum(axis=1).tolist()
+    assert original.best_fitness == max(told) == original.best_solution.sum()
+    assert np.mean(told[-300:]) > method["size"] * np.mean(method.get("bounds", [0, 1])) + 1
+    copy.restore(original.state())
+    for optimiser in original, copy:
+        optimiser.tell(np.reshape(out, (-1, method["size"])), np.sum(out, axis=-1) if out else [])
+    assert drive(copy, 300) == drive(original, 300)
+
+
+def test_values_that_belong_to_nothing_are_refused_and_change_nothing(method):
+    optimiser = hpc_coevo.optimiser(goal="max", **method)
+    first, second = optimiser.ask(), optimiser.ask()
+    assert not np.array_equal(first, second)
+    with pytest.raises(hpc_coevo.UserError, match="solution 2 is not one that is out"):
+        optimiser.tell([first[0], first[0] + 0.5], [1, 2])
+    optimiser.tell(np.zeros(len(second)))
+    with pytest.raises(hpc_coevo.UserError, match=r"call tell\(solutions, fitness\)"):
+        optimiser.tell(np.zeros(len(first)))
+    optimiser.tell(first, np.zeros(len(first)))
+    assert optimiser.best_fitness == 0
+
+
 @pytest.mark.parametrize("goal", ["min", "max"])
 def test_nan_is_never_best(method, goal):
-    fitness = Recorded(lambda x: np.nan if round(1000 * x[0] + x[1]) % 3 == 0 else x.sum())
+    fitness = Recorded(lambda x: np.nan if round(1000 * x[0] + x[1:].sum()) % 3 == 0 else x.sum())
     best = hpc_coevo.optimise(fitness, goal=goal, budget=500, **method)
     assert np.isnan(fitness.values).any()
     assert best.fitness == (np.nanmax if goal == "max" else np.nanmin)(fitness.values)
