@@ -34,6 +34,24 @@ def _checkpoint_seconds(folder):
     return side_by_side(ring.step, saver.save)[1]
 
 
+def _finished_seconds(folder):
+    """Each result's record of the files that its code read is checked."""
+    folder.mkdir()
+    (folder / "gain.txt").write_text("2")
+    (folder / "sim.py").write_text(
+        "GAIN = int(open(__file__.replace('sim.py', 'gain.txt')).read())\n"
+        "def score(x): return GAIN * x.sum()"
+    )
+    (experiment := folder / "e.toml").write_text(
+        'algorithm = "ga"\ntrials = 10000\nsearch.budget = 9\n'
+        'problem = {fitness = "sim.py:score", size = 9, goal = "max"}'
+    )
+    (first,) = hpc_coevo.run(experiment, folder, index=0)
+    for run in load_experiment(experiment).runs[1:]:
+        shutil.copy(first.path, first.path.with_stem(run.id))
+    return side_by_side(lambda: seconds_of("run", experiment, "--out", folder), rounds=3)[0]
+
+
 def start_up():
     with tempfile.TemporaryDirectory() as scratch:
         folder, start = Path(scratch), CONFIGS / "quickstart.toml"
@@ -69,6 +87,7 @@ def start_up():
                 )
                 for runs in (200, 2000)
             },
+            "finding that 10,000 runs of your own code are done": _finished_seconds(folder / "own"),
             "a checkpoint of five cells": _checkpoint_seconds(folder / "saved"),
         }
     table("Commands", ("what", "seconds"), ((name, f"{value:.2f}") for name, value in rows.items()))

@@ -8,6 +8,7 @@ import numpy as np
 import hpc_coevo
 from benchmarks.peers import gomea_run
 from benchmarks.timing import table
+from hpc_coevo import ioh_adapter
 from hpc_coevo.config.experiment import load_experiment
 from hpc_coevo.evaluation.evaluator import Evaluator
 from hpc_coevo.problems.catalogue import build_problem
@@ -17,6 +18,7 @@ from hpc_coevo.search.driver import Driver
 from hpc_coevo.spaces import BitSpace
 
 SEED = 2029  # not one that anything was tuned on
+UNREACHABLE = 1e300  # GOMEA needs a target even where no optimum is known
 
 
 def real(name, size, target):
@@ -169,7 +171,8 @@ def pbo(trials=3, budget=30_000):
             best = hpc_coevo.optimise(problem, budget=budget, seed=SEED + trial)
             runs[0].append((best.solved, best.evaluations, problem.state.current_best_internal.y))
             problem.reset()
-            target = min(problem.optimum.y, 1e300)
+            target = ioh_adapter.target_of(problem)
+            target = UNREACHABLE if target is None else target
             fitness = lambda x, problem=problem: problem(x.tolist())  # noqa: E731
             solved, calls, _ = gomea_run(fitness, 100, target, budget, SEED + trial)
             runs[1].append((solved, calls, problem.state.current_best_internal.y))

@@ -17,6 +17,7 @@ from hpc_coevo.config.settings import Run, Settings
 from hpc_coevo.errors import UserError
 from hpc_coevo.identity.digests import short_digest
 from hpc_coevo.identity.run_ids import run_id, settings_id
+from hpc_coevo_analysis.wording import told_apart
 
 MAX_RUNS = 200_000  # planning that many takes seconds; more is probably a mistake in a sweep
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -116,15 +117,7 @@ def _labels(all_settings: list[Settings]) -> list[str]:
     labels = [settings.header.name or settings.method.name for settings in all_settings]
     tables = [_dotted(settings.resolved()) for settings in all_settings]
     keys = dict.fromkeys(["algorithm", "problem.name", *(key for table in tables for key in table)])
-    for key in keys:
-        seen: dict[str, set[str]] = {}
-        for label, table in zip(labels, tables, strict=True):
-            seen.setdefault(label, set()).add(str(table.get(key)))
-        labels = [
-            f"{label} {key}={table[key]}" if key in table and len(seen[label]) > 1 else label
-            for label, table in zip(labels, tables, strict=True)
-        ]
-    return labels
+    return told_apart(labels, tables, keys, lambda key, value: f"{key}={value}")
 
 
 def load_experiment(
