@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_NUMPY_SEEDS = 2**32  # `np.random.seed` takes nothing larger
+GLOBAL_SEEDS = 2**32  # `np.random.seed` takes nothing larger
 _latest_global_seed = 0
+_seedings = 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def seed_torch(seed: int | None = None) -> None:
     """Seed torch if it is loaded. Without a seed, it catches up with the other generators."""
     global _latest_global_seed
     if seed is not None:
-        _latest_global_seed = seed % _NUMPY_SEEDS
+        _latest_global_seed = seed % GLOBAL_SEEDS
     if (torch := sys.modules.get("torch")) is None:
         return
     if torch.cuda.is_initialized():
@@ -46,9 +47,16 @@ def seed_torch(seed: int | None = None) -> None:
 
 def seed_global_generators(seed: int) -> None:
     """Seed what users' code draws from when it has no generator of its own."""
-    random.seed(seed % _NUMPY_SEEDS)
-    np.random.seed(seed % _NUMPY_SEEDS)
+    global _seedings
+    _seedings += 1
+    random.seed(seed % GLOBAL_SEEDS)
+    np.random.seed(seed % GLOBAL_SEEDS)
     seed_torch(seed)
+
+
+def seedings() -> int:
+    """How often the global generators have been seeded, to tell whether other code has done so."""
+    return _seedings
 
 
 @contextlib.contextmanager

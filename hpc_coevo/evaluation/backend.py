@@ -1,5 +1,6 @@
 """Sharing out a batch for the user's fitness, and putting the answers back in order."""
 
+import math
 import queue
 import time
 from collections import deque
@@ -11,7 +12,8 @@ import numpy as np
 from hpc_coevo.arrays import Array, ceil_div
 from hpc_coevo.config.settings import Job
 from hpc_coevo.errors import UserError
-from hpc_coevo.evaluation.calling import Attempt, Failures, FitnessCaller, Task
+from hpc_coevo.evaluation.batch import Batch
+from hpc_coevo.evaluation.calling import Attempt, FitnessCaller, Task
 from hpc_coevo.evaluation.failure_watch import FailureWatch
 from hpc_coevo.evaluation.isolation import Assignment
 from hpc_coevo.evaluation.journal import Entry, Journal, checksum_of
@@ -35,26 +37,6 @@ def _runs_in_children(problem: UsersProblem, job: Job) -> bool:
     from_file = problem.settings.fitness.snapshot is not None
     isolate = from_file if job.isolate is None else job.isolate
     return isolate or job.workers > 1 or problem.settings.timeout_seconds is not None
-
-
-class _Batch:
-    """The evaluations of one batch. Only those with no gap before them are `ready`."""
-
-    def __init__(self, solutions: Array, first: int) -> None:
-        self.solutions, self.first = solutions, first
-        self.fitness = np.empty(len(solutions))
-        self.failures: Failures = {}
-        self.waiting = deque(range(len(solutions)))
-        self.ready = 0
-        self._done = np.zeros(len(solutions) + 1, bool)  # the last stays False, to end the search
-
-    def fill(self, rows: list[int], attempt: Attempt) -> None:
-        self.fitness[rows], self._done[rows] = attempt.fitness, True
-        self.failures |= {rows[at]: reason for at, reason in attempt.failures.items()}
-
-    def newly_ready(self) -> range:
-        before, self.ready = self.ready, int(self._done.argmin())
-        return range(before, self.ready)
 
 
 class UsersFitnessBackend:
@@ -87,11 +69,11 @@ class UsersFitnessBackend:
             timeout = problem.settings.timeout_seconds
             self._assignment = Assignment(pickled(problem.settings), first_seed, log, timeout)
         self._watch = FailureWatch(self._attempt_now)
-        self._batch: _Batch | None = None
+        self._batch: Batch | None = None
         self._arrivals: queue.SimpleQueue[Future[Attempt]] = queue.SimpleQueue()
-        self._running: dict[Future[Attempt], tuple[list[int], float]] = {}  # rows, and since when
+        self._running: dict[Future[Attempt], tuple[range, float]] = {}  # rows, and since when
         self._pace = _TASK_SECONDS  # of the latest evaluations
-        self._exposed: deque[tuple[float, list[int]]] = deque()  # when which evaluations ended
+        self._exposed: deque[tuple[float, range]] = deque()  # when which evaluations ended
 
     def resume(self, solution: Array, number: int) -> None:
         self._watch.succeeded(solution, number)
@@ -99,40 +81,46 @@ class UsersFitnessBackend:
     def evaluate(self, solutions: Array, first: int, target_score: float) -> Attempt | None:
         if self._batch is None or self._batch.first != first:
             self._batch = self._begin(solutions, first)
-        batch, sign = self._batch, self._problem.space.sign
-        until = time.perf_counter() + _TURN_SECONDS
+        batch, until = self._batch, time.perf_counter() + _TURN_SECONDS
         while True:
-            if rows := batch.newly_ready():
-                reaching = sign * batch.fitness[rows.start : rows.stop] >= target_score
-                if solved := reaching.any():
-                    rows = rows[: reaching.argmax() + 1]
-                self._watch.see(solutions, first, rows, batch.failures)
-                if solved or rows.stop == len(solutions):
-                    return Attempt(batch.fitness[: rows.stop], batch.failures)
+            if ready := batch.newly_ready():
+                solving = self._up_to_target(batch, ready, target_score)
+                counted = solving or ready
+                self._watch.see(solutions, first, counted, batch.failures)
+                if solving or ready.stop == len(solutions):
+                    return Attempt(batch.fitness[: counted.stop], batch.failures)
             if self._stop or time.perf_counter() > until:
                 return None
             self._work(batch, target_score)
 
-    def _begin(self, solutions: Array, first: int) -> _Batch:
-        batch = _Batch(solutions, first)
+    def _up_to_target(self, batch: Batch, rows: range, target_score: float) -> range | None:
+        """These rows up to the first that reaches the target, if one does."""
+        if math.isnan(target_score):
+            return None
+        scores = self._problem.space.sign * batch.fitness[rows.start : rows.stop]
+        reaching = (scores >= target_score).nonzero()[0]
+        return rows[: reaching[0] + 1] if len(reaching) else None
+
+    def _begin(self, solutions: Array, first: int) -> Batch:
+        batch = Batch(solutions, first)
         if self._journal and (known := self._journal.recall(first, solutions)):
-            entries = list(known.values())
-            failures = {at: entry.reason for at, entry in enumerate(entries) if entry.reason}
-            batch.fill(list(known), Attempt(np.array([e.fitness for e in entries]), failures))
-            batch.waiting = deque(row for row in batch.waiting if row not in known)
+            batch.skip(known)
+            for row, entry in known.items():
+                failures = {0: entry.reason} if entry.reason else {}
+                batch.fill(range(row, row + 1), Attempt(np.array([entry.fitness]), failures))
         return batch
 
-    def _next_task(self, batch: _Batch, target_score: float) -> tuple[list[int], Task]:
+    def _next_task(self, batch: Batch, target_score: float) -> tuple[range, Task]:
         settings = self._problem.settings
         count = ceil_div(len(batch.solutions), self._pool.size if self._pool else 1)
         if not settings.batch:
             quick = 1 if settings.timeout_seconds else int(_TASK_SECONDS / self._pace)
             count = max(1, min(count, quick))
-        rows = [batch.waiting.popleft() for _ in range(min(count, len(batch.waiting)))]
-        numbers = [batch.first + row for row in rows]
-        return rows, Task(batch.solutions[rows], numbers, target_score)
+        rows = batch.hand_out(count)
+        solutions = batch.solutions[rows.start : rows.stop]
+        return rows, Task(solutions, batch.numbers(rows), target_score)
 
-    def _work(self, batch: _Batch, target_score: float) -> None:
+    def _work(self, batch: Batch, target_score: float) -> None:
         if self._pool is None:
             (rows, task), began = self._next_task(batch, target_score), time.perf_counter()
             self._take(batch, rows, self._caller.attempt(task), began)
@@ -150,26 +138,25 @@ class UsersFitnessBackend:
         rows, began = self._running.pop(future)
         self._take(batch, rows, future.result(), began)
 
-    def _take(self, batch: _Batch, rows: list[int], attempt: Attempt, began: float) -> None:
+    def _take(self, batch: Batch, rows: range, attempt: Attempt, began: float) -> None:
         # Our handler hides a signal from a function in this process, but not from its programs.
         if self._stop and (self._pool or attempt.exposed or attempt.failures):
-            batch.waiting.extendleft(reversed(rows))
+            batch.waiting.appendleft(rows)
             return
         answered, now = len(attempt.fitness), time.perf_counter()
-        batch.waiting.extendleft(reversed(rows[answered:]))  # those after the target
-        rows = rows[:answered]
+        rows = rows[:answered]  # the run ends before any that were left out
         batch.fill(rows, attempt)
         self._pace = max((now - began) / answered, 1e-7)
         slow = self._pace > _WORTH_KEEPING_SECONDS
         if attempt.exposed or (slow and attempt.failures):
-            self._exposed.append((now, [batch.first + row for row in rows]))
+            self._exposed.append((now, batch.numbers(rows)))
             while self._exposed[0][0] < now - 2 * _SIGNAL_SPREAD_SECONDS:
                 self._exposed.popleft()
         if self._journal and (slow or attempt.exposed):
             self._journal.add([self._entry(batch, row) for row in rows])
 
     @staticmethod
-    def _entry(batch: _Batch, row: int) -> Entry:
+    def _entry(batch: Batch, row: int) -> Entry:
         checksum, fitness = checksum_of(batch.solutions[row]), float(batch.fitness[row])
         return Entry(batch.first + row, checksum, fitness, batch.failures.get(row))
 
@@ -179,7 +166,7 @@ class UsersFitnessBackend:
             attempt = self._caller.attempt(task)
             return None if self._stop else attempt
         future = self._pool.submit(self._assignment, task)
-        self._running[future] = [0], time.perf_counter()
+        self._running[future] = range(1), time.perf_counter()
         while not self._stop and not wait([future], _TURN_SECONDS).done:
             self._refuse_to_hang(self._pool)
         if self._stop:

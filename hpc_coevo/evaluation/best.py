@@ -22,9 +22,11 @@ class BestSoFar:
 
     def improving_rows(self, fitness: Doubles) -> list[int]:
         """The rows that are better than the best so far and than all rows before them."""
-        scores = self.sign * fitness
-        if scores.max() <= self.score:  # the usual case, and a NaN on either side makes it false
+        # Mostly there are none. A batch of one is common too, and NumPy's calls would be its cost.
+        top = self.sign * fitness.item() if len(fitness) == 1 else (self.sign * fitness).max()
+        if top <= self.score:  # a NaN on either side makes this false
             return []
+        scores = self.sign * fitness
         best_before = np.fmax.accumulate(np.concatenate([[self.score], scores[:-1]]))
         rows: list[int] = np.flatnonzero(~np.isnan(scores) & ~(scores <= best_before)).tolist()
         return rows

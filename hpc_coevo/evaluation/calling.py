@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ class Task(NamedTuple):
     """Some solutions to evaluate. Those after one that reaches `target_score` may be left out."""
 
     solutions: Array
-    numbers: Sequence[int]  # of the evaluations in their run, from 0
+    numbers: range  # of the evaluations in their run, from 0
     target_score: float = math.nan
 
     def singles(self) -> list["Task"]:
@@ -76,34 +75,33 @@ class FitnessCaller:
         self._settings, self._seeder = problem.settings, EvaluationSeeder(first_seed)
 
     def attempt(self, task: Task) -> Attempt:
-        self._seeder.before_calls()
-        fitness, failures = self._batch(task) if self._settings.batch else self._one_by_one(task)
+        evaluate = self._batch if self._settings.batch else self._one_by_one
+        self._seeder.begin_task()
+        fitness, failures = evaluate(task)
+        if not self._seeder.task_stands():
+            fitness, failures = evaluate(task)
         return Attempt(fitness, failures, watching.settle())
 
     def _call(self, solutions: Array, number: int) -> Doubles | float | str:
         """The fitness of one solution or of a batch, or else why there is none."""
-        while True:
-            self._seeder.before(number)
-            outcome: Doubles | float | str
-            try:
-                returned = call_users_code(self._function, self._space.for_users(solutions))
-                if solutions.ndim > 1:
-                    outcome = _as_numbers(returned, len(solutions))
-                elif isinstance(returned, _PLAIN_NUMBERS):
-                    outcome = float(returned)
-                else:
-                    outcome = float(_as_numbers(returned, 1)[0])
-            except _UnusableValue as unusable:
-                outcome = f"{self._settings.fitness.text} {unusable}"
-            except (Exception, SystemExit) as error:
-                outcome = users_traceback(error)
-            if self._seeder.call_stands():
-                return outcome
+        self._seeder.before_call(number)
+        try:
+            returned = call_users_code(self._function, solutions)
+            if solutions.ndim > 1:
+                return _as_numbers(returned, len(solutions))
+            if isinstance(returned, _PLAIN_NUMBERS):
+                return float(returned)
+            return float(_as_numbers(returned, 1)[0])
+        except _UnusableValue as unusable:
+            return f"{self._settings.fitness.text} {unusable}"
+        except (Exception, SystemExit) as error:
+            return users_traceback(error)
 
     def _one_by_one(self, task: Task) -> tuple[Doubles, Failures]:
-        fitness, failures, sign = [], {}, self._space.sign
+        fitness: list[float] = []
+        failures, sign, given = {}, self._space.sign, self._space.for_users(task.solutions)
         for row, number in enumerate(task.numbers):
-            outcome = self._call(task.solutions[row], number)
+            outcome = self._call(given[row], number)
             if isinstance(outcome, float) and not math.isnan(outcome):
                 fitness.append(outcome)
                 if sign * outcome >= task.target_score:
@@ -114,7 +112,7 @@ class FitnessCaller:
         return np.array(fitness), failures
 
     def _batch(self, task: Task) -> tuple[Doubles, Failures]:
-        outcome = self._call(task.solutions, task.numbers[0])
+        outcome = self._call(self._space.for_users(task.solutions), task.numbers[0])
         if isinstance(outcome, np.ndarray):
             failed = np.flatnonzero(np.isnan(outcome)).tolist()
             return outcome, dict.fromkeys(failed, "it returned NaN")

@@ -85,7 +85,9 @@ class Evaluator:
         if (attempt := self.backend.evaluate(batch, self.used, target_score)) is None:
             return None
         first, fitness = self.used, self._count(batch, attempt.fitness)
-        for row in sorted(row for row in attempt.failures if row < len(fitness)):
+        for row in sorted(attempt.failures):
+            if row >= len(fitness):
+                break
             self.failed += 1
             if len(self.failures) < _KEPT_FAILURES:
                 self.failures.append((first + row + 1, attempt.failures[row]))

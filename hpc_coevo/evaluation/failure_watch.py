@@ -19,12 +19,12 @@ class FailureWatch:
 
     def __init__(self, attempt_now: Callable[[Task], Attempt | None]) -> None:
         self._attempt_now = attempt_now
-        self._known_good: Task | None = None
+        self._known_good: tuple[Array, int] | None = None  # a solution, and its evaluation
         self._streak, self._first_reason = range(0), ""
         self._next_check = _LONG_STREAK
 
     def succeeded(self, solution: Array, number: int) -> None:
-        self._known_good = Task(solution[None], [number])
+        self._known_good = solution, number
         self._streak, self._next_check = range(0), _LONG_STREAK
 
     def see(self, solutions: Array, first: int, rows: range, failures: Failures) -> None:
@@ -58,7 +58,8 @@ class FailureWatch:
         count, cause = len(self._streak), self._first_reason.rstrip()
         if self._known_good is None:
             raise UserError(f"the first {count} evaluations all failed. The first:\n{cause}")
-        attempt = self._attempt_now(self._known_good)
+        solution, number = self._known_good
+        attempt = self._attempt_now(Task(solution[None], range(number, number + 1)))
         if attempt and attempt.failures:
             raise UserError(
                 f"{count} evaluations in a row failed, and so does one that worked before. They "

@@ -78,7 +78,7 @@ class Children:
         try:
             child = self._child_for(assignment)
             child.give(task)
-            if child.connection.poll(timeout and timeout * count):
+            if timeout is None or child.connection.poll(timeout * count):
                 if isinstance(answer := child.receive(), UserError):
                     raise answer
                 return answer  # type: ignore[no-any-return]

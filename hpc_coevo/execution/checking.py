@@ -88,7 +88,7 @@ def _seconds_of_users_fitness(settings: SearchSettings, fitness: UserFitness) ->
     problem, rng = UsersProblem(fitness), Seeds(0, 0).stream("check")
     if settings.method.code:
         Driver(settings, problem.space, rng).ask()  # wrong shapes and bounds show at once
-    task, began = Task(problem.space.random(1, rng), [0]), time.perf_counter()
+    task, began = Task(problem.space.random(1, rng), range(1)), time.perf_counter()
     if failures := FitnessCaller(problem, 0).attempt(task).failures:
         raise UserError(f"{fitness.fitness.text} failed on a random solution:\n{failures[0]}")
     return (time.perf_counter() - began) * settings.search.budget / settings.job.workers

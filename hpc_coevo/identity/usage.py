@@ -76,9 +76,10 @@ class Usage:
 
     def settle(self) -> None:
         """Call this when the code has returned: what it has just changed is its output."""
-        if self.started_programs:  # one may have written a file after the code had read it
-            self._unsettled |= self._first_seen
-        self._first_seen.clear()
+        if self._first_seen:
+            if self.started_programs:  # one may have written a file after the code had read it
+                self._unsettled |= self._first_seen
+            self._first_seen.clear()
         while self._unsettled:
             file = self._inputs.get(self._unsettled.pop())
             if file and self._was_touched(file):

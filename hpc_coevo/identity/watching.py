@@ -25,9 +25,9 @@ _usages: list[Usage] = []  # more than one if a run is started from within anoth
 _thread = threading.local()
 
 
-def call_users_code(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def call_users_code(function: Callable[..., Any], argument: Any) -> Any:
     """Call a function so that the files which it opens count, even if it is a library's."""
-    return function(*arguments, **keywords)
+    return function(argument)
 
 
 def _done_by_users_code(frame: FrameType | None) -> bool:

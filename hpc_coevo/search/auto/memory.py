@@ -87,14 +87,18 @@ class Memory:
 
     def batch_from(self, candidates: list[int], count: int, rng: np.random.Generator) -> Bits:
         """Hand out the first unseen candidates. Mutants fill the batch, to keep workers busy."""
-        wanted, scores, out = self.room(count), self.scores, self.out
-        chosen = dict.fromkeys(s for s in candidates if s not in scores and s not in out)
-        for string in itertools.islice(itertools.cycle(candidates), max(0, wanted - len(chosen))):
+        wanted, scores, chosen = self.room(count), self.scores, dict[int, None]()
+        for string in candidates:
+            if len(chosen) == wanted:
+                break
+            if string not in scores and string not in self.out:
+                chosen[string] = None
+        for string in itertools.islice(itertools.cycle(candidates), wanted - len(chosen)):
             for bit in rng.integers(self.size, size=_MUTATIONS).tolist():
                 if string in self or string in chosen:
                     string ^= 1 << bit
             chosen[self.unseen_from(string, chosen)] = None
-        return self.hand_out(list(chosen)[:wanted])
+        return self.hand_out(list(chosen))
 
     def state(self) -> State:
         return {

@@ -92,8 +92,8 @@ class DagaAuto:
         state = self.state
         ready = [number for number, search in enumerate(self.searches) if _is_ready(search)]
         turn = min(ready, key=state.clocks.__getitem__)
-        now = state.clocks[turn]
-        state.clocks = [max(clock, now) for clock in state.clocks]  # waiting earns no credit
+        if min(state.clocks) < (now := state.clocks[turn]):  # waiting earns no credit
+            state.clocks = [max(clock, now) for clock in state.clocks]
         solutions: Array = self.searches[turn].ask()
         state.askers.put(solutions, [turn])
         return solutions
