@@ -130,14 +130,14 @@ def check(
     >>> estimate.runs, estimate.cores
     (30, 5)
     """
-    profile, loaded, tell = load_site(site), load_experiment(experiment, overrides), _sink(verbose)
+    profile, loaded, emit = load_site(site), load_experiment(experiment, overrides), _sink(verbose)
     for note in unused_notes(loaded):
-        tell(Event("note", note))
+        emit(Event("note", note))
     estimates = checking.check(loaded.runs)
     if site is not None:
         from hpc_coevo.slurm.probe import probe_site
 
-        probe_site(profile, Folder.at(out), tell)
+        probe_site(profile, Folder.at(out), emit)
     return estimates
 
 

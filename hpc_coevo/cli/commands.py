@@ -69,9 +69,9 @@ def run(
     from hpc_coevo.execution.local import run_experiment
 
     folder = Folder.at(out)
-    with display() as tell:
-        runs = run_experiment(experiment, folder, _overrides(sets), jobs, index, tell)
-    if not tell.runs_to_do:
+    with display() as shown:
+        runs = run_experiment(experiment, folder, _overrides(sets), jobs, index, shown)
+    if not shown.runs_to_do:
         printing.earlier_results(runs, folder)
 
 

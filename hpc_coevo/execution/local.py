@@ -50,7 +50,7 @@ def _build_each_kind(runs: Sequence[Run], world: World) -> dict[str, Algorithm]:
 
 
 def _run_with_evaluating_ranks(
-    runs: Sequence[Run], folder: Folder, world: World, stop: StopRequest, tell: EventSink
+    runs: Sequence[Run], folder: Folder, world: World, stop: StopRequest, emit: EventSink
 ) -> list[Event]:
     """The first rank searches, and the others evaluate the user's fitness for it."""
     from mpi4py.futures import MPICommExecutor
@@ -65,7 +65,7 @@ def _run_with_evaluating_ranks(
         for run in runs:
             if stop:
                 break
-            endings.append(Runner(run, folder, World(), stop, tell, ranks).carry_out())
+            endings.append(Runner(run, folder, World(), stop, emit, ranks).carry_out())
             if ranks.frozen:
                 abort_all(world, UserError(endings[-1].text))
     return endings
@@ -76,7 +76,7 @@ def run_here(
     folder: Folder,
     world: World,
     stop: StopRequest,
-    tell: EventSink,
+    emit: EventSink,
     built: dict[str, Algorithm],
 ) -> list[Event]:
     """Rings and users' fitness functions take all ranks in turn; other runs are shared out."""
@@ -92,16 +92,16 @@ def run_here(
     for run in on_all_ranks:
         if any(world.gather_all(bool(stop))):
             break
-        endings.append(Runner(run, folder, world, stop, tell).carry_out(built.pop(run.id, None)))
+        endings.append(Runner(run, folder, world, stop, emit).carry_out(built.pop(run.id, None)))
         built.clear()  # nothing may outlive the memory that its data is in
         world.release()
     if not with_evaluators and not on_one_rank:
         return endings
     mine = []
     if with_evaluators:
-        mine += _run_with_evaluating_ranks(with_evaluators, folder, world, stop, tell)
+        mine += _run_with_evaluating_ranks(with_evaluators, folder, world, stop, emit)
     share = on_one_rank[world.rank :: world.size]
-    mine += [Runner(run, folder, World(), stop, tell).carry_out() for run in share if not stop]
+    mine += [Runner(run, folder, World(), stop, emit).carry_out() for run in share if not stop]
     with world.waiting_up_to(math.inf):  # the others' runs can take any time
         return endings + [ending for theirs in world.gather_all(mine) for ending in theirs]
 
@@ -115,16 +115,16 @@ def raise_unless_complete(runs: Sequence[Run], endings: Sequence[Event]) -> None
         raise RunsFailed(f"{len(failed):,} of {counted(len(runs), 'run')} failed; {first}")
 
 
-def _carry_out(plan: Plan, folder: Folder, world: World, jobs: int, tell: EventSink) -> list[Event]:
+def _carry_out(plan: Plan, folder: Folder, world: World, jobs: int, emit: EventSink) -> list[Event]:
     with StopRequest().listening() as stop:
         built = _build_each_kind(plan.missing, world)
         world.from_root(lambda: plan.record(folder))
         if world.rank == 0:
-            plan.announce(tell)
+            plan.announce(emit)
         if min(jobs, len(plan.missing)) > 1:
             built.clear()
-            return run_in_workers(plan.missing, folder, jobs, stop, tell)
-        return run_here(plan.missing, folder, world, stop, tell, built)
+            return run_in_workers(plan.missing, folder, jobs, stop, emit)
+        return run_here(plan.missing, folder, world, stop, emit, built)
 
 
 def run_experiment(
@@ -133,7 +133,7 @@ def run_experiment(
     overrides: Mapping[str, Any] | None,
     jobs: int,
     index: int | None,
-    tell: EventSink,
+    emit: EventSink,
 ) -> list[Run]:
     """Do what is missing, and return all the runs that were asked for."""
     world = current_world()
@@ -141,7 +141,7 @@ def run_experiment(
         raise SharedError("jobs must be at least 1, and cannot be combined with several MPI ranks")
     plan = make_plan(source, overrides, folder, world, index)
     try:
-        endings = _carry_out(plan, folder, world, jobs, tell)
+        endings = _carry_out(plan, folder, world, jobs, emit)
     except BaseException as error:
         if world.size > 1 and not isinstance(error, SharedError):
             abort_all(world, error)

@@ -32,10 +32,10 @@ class Plan:
         runs = {run.id: (run.label, run.trial) for run in self.experiment.runs}
         folder.record_plan(self.experiment.key, runs)
 
-    def announce(self, tell: EventSink) -> None:
+    def announce(self, emit: EventSink) -> None:
         for note in self.notes:
-            tell(Event("note", note))
-        tell(Event("planned", self.standing, amount=len(self.missing)))
+            emit(Event("note", note))
+        emit(Event("planned", self.standing, amount=len(self.missing)))
 
 
 def unused_notes(experiment: Experiment) -> list[str]:

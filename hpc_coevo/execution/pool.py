@@ -35,7 +35,7 @@ def _next_event(worker: Worker, run: Run, folder: Folder, stop: StopRequest) -> 
 
 
 def run_in_workers(
-    runs: Sequence[Run], folder: Folder, jobs: int, stop: StopRequest, tell: EventSink
+    runs: Sequence[Run], folder: Folder, jobs: int, stop: StopRequest, emit: EventSink
 ) -> list[Event]:
     """Gives the event that ended each run."""
     waiting, endings = deque(runs), []
@@ -49,7 +49,7 @@ def run_in_workers(
                 worker.give((busy[worker], folder))
             ready = wait([worker.connection for worker in busy], timeout=_POLL_SECONDS)
             for worker in [worker for worker in busy if worker.connection in ready]:
-                tell(event := _next_event(worker, busy[worker], folder, stop))
+                emit(event := _next_event(worker, busy[worker], folder, stop))
                 if event.ends_a_run:
                     endings.append(event)
                     del busy[worker]

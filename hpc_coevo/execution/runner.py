@@ -48,11 +48,11 @@ class Runner:
         folder: Folder,
         world: World,
         stop: StopRequest,
-        tell: EventSink,
+        emit: EventSink,
         ranks: "WorkerPool | None" = None,
     ) -> None:
         self._run, self._folder, self._world = run, folder, world
-        self._stop, self._tell = stop, tell
+        self._stop, self._emit = stop, emit
         self._state, self._log = RunState(folder, run.id), usage_log(run.id, run.settings, folder)
         self._surroundings = Surroundings(folder, self._log, stop, ranks)
         self._next_look = time.monotonic() + _LOOK_FOR_EDITS_SECONDS
@@ -81,7 +81,7 @@ class Runner:
     def _say(self, kind: EventKind, text: str, amount: float = 0) -> Event:
         event = Event(kind, text, self._run.id, self._run.title, amount)
         if self._world.rank == 0:
-            self._tell(event)
+            self._emit(event)
         return event
 
     def _show(self, progress: Progress) -> None:

@@ -54,12 +54,12 @@ class Element:
                 last_moment.start()
 
         with StopRequest(on_signal).listening() as stop:
-            world, tell = current_world(), LogLines()
+            world, emit = current_world(), LogLines()
             try:
                 if len(self.runs) > 1:  # a run that crashes its process must not end the others
-                    endings: list[Event] = run_in_workers(self.runs, self.folder, 1, stop, tell)
+                    endings: list[Event] = run_in_workers(self.runs, self.folder, 1, stop, emit)
                 else:
-                    endings = run_here(self.runs, self.folder, world, stop, tell, {})
+                    endings = run_here(self.runs, self.folder, world, stop, emit, {})
                 received = set().union(*world.gather_all(stop.received))
             except BaseException as error:
                 if world.size > 1:

@@ -38,13 +38,13 @@ class _Probe:
         sys.exit(0)
 
 
-def probe_site(site: Site, folder: Folder, tell: EventSink) -> None:
+def probe_site(site: Site, folder: Folder, emit: EventSink) -> None:
     """Wait for the job, and tell what it showed."""
     brief = site.model_copy(update={"time": min(site.time or _MINUTES, _MINUTES)})
     gpu = site.gpus_per_node is not None
     settings = scripts.parameters(Shape(2, 1, gpu), brief, folder, nodes=2, is_array=False)
     (job,) = scripts.send(folder, settings, [_Probe(folder.slurm)])
-    tell(Event("planned", f"waiting for job {job}, a test on two nodes; Ctrl-C cancels it"))
+    emit(Event("planned", f"waiting for job {job}, a test on two nodes; Ctrl-C cancels it"))
     try:
         pause = _FIRST_PAUSE
         while (queue := Queue()).active(job):
@@ -60,4 +60,4 @@ def probe_site(site: Site, folder: Folder, tell: EventSink) -> None:
         raise UserError(f"the test job failed: {cause_in_log(log)} (see {log})")
     nodes = " and ".join(reports[0]["nodes"])
     proof = f"{reports[0]['library']} connects {nodes}, and both can write to {folder.root}"
-    tell(Event("planned", proof))
+    emit(Event("planned", proof))

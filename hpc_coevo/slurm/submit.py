@@ -66,14 +66,14 @@ def submit_experiment(
     site: Site,
     overrides: Mapping[str, Any] | None,
     dry_run: bool,
-    tell: EventSink,
+    emit: EventSink,
 ) -> Submitted:
     plan = make_plan(source, overrides, folder, World())
     largest, node_cpus = _limits(site, dry_run)
     runs = plan.missing
     read_inputs(runs)
     pickled(representatives(runs))  # an object that cannot be sent is found before any job is
-    plan.announce(tell)
+    plan.announce(emit)
     arrays = arrange(runs, site, largest, node_cpus)
     cores = [(a.shape.tasks * a.shape.cpus_per_task, each) for a in arrays for each in a.elements]
     submitted = Submitted(
@@ -103,5 +103,5 @@ def submit_experiment(
         submitted.jobs += jobs
         size = f"{counted(sum(map(len, ids)), 'run')} in {counted(len(jobs), 'job')}"
         size += f" of {counted(array.shape.tasks, 'task')}"
-        tell(Event("planned", f"submitted {array_ids[-1]}: {size}"))
+        emit(Event("planned", f"submitted {array_ids[-1]}: {size}"))
     return submitted
