@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         submit,
     )
     from hpc_coevo.errors import UserError
-    from hpc_coevo.execution.events import RunsFailed, Stopped
+    from hpc_coevo.execution.exits import RunsFailed, Stopped
     from hpc_coevo.results.result import Result
     from hpc_coevo.ring.cell import Cell, Report
     from hpc_coevo.ring.coevolution import CoevolvingCell
@@ -45,8 +45,8 @@ _MODULES_OF_CLASSES = {
     "CoevolvingCell": "ring.coevolution",
     "Report": "ring.cell",
     "Result": "results.result",
-    "RunsFailed": "execution.events",
-    "Stopped": "execution.events",
+    "RunsFailed": "execution.exits",
+    "Stopped": "execution.exits",
     "UserError": "errors",
 }
 

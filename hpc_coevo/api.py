@@ -16,7 +16,8 @@ from hpc_coevo.config.site import SiteSource, load_site
 from hpc_coevo.errors import UserError
 from hpc_coevo.execution import checking
 from hpc_coevo.execution import status as surveying
-from hpc_coevo.execution.events import Event, EventSink, LogLines, Stopped
+from hpc_coevo.execution.events import Event, EventSink, LogLines
+from hpc_coevo.execution.exits import Stopped
 from hpc_coevo.execution.local import run_experiment
 from hpc_coevo.execution.planning import unused_notes
 from hpc_coevo.parallel.launch import current_world

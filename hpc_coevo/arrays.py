@@ -1,5 +1,6 @@
-"""Names for the array types that the packages pass to each other."""
+"""The array types that the packages pass to each other, and small helpers for them."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -20,6 +21,11 @@ def aligned_zeros(*shape: int) -> Floats:
     padded = np.zeros(size + 16, np.float32)
     start = -padded.ctypes.data % 64 // 4
     return padded[start : start + size].reshape(shape)
+
+
+def checksum_of(array: Array) -> int:
+    """The CRC-32 of its values, by which a solution or a batch is recognised later."""
+    return zlib.crc32(array.tobytes())
 
 
 def nest(prefix: str, state: State) -> State:

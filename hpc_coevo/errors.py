@@ -1,9 +1,9 @@
 """Errors that are shown as one message, without a traceback."""
 
-import difflib
 import os
 import traceback
-from collections.abc import Iterable
+
+from hpc_coevo.messages import printable
 
 
 class UserError(Exception):
@@ -18,13 +18,6 @@ class UserError(Exception):
     """
 
 
-def suggestion(word: str, options: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest option, or all of them."""
-    known = sorted(options)
-    nearest = difflib.get_close_matches(word, known, n=1)
-    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known)}"
-
-
 def require_memory(needed: float, what: str) -> None:
     """Refuse at once what could only end with the machine out of memory."""
     available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -35,19 +28,9 @@ def require_memory(needed: float, what: str) -> None:
         )
 
 
-def printable(text: str) -> str:
-    """Text from the user's code, without what HDF5 or a terminal would choke on."""
-    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
-
-
 def users_traceback(error: BaseException) -> str:
     """An exception from the user's code, without the frames of ours that led to it."""
     ours, frames = os.path.dirname(__file__) + os.sep, error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(ours):
         frames = frames.tb_next
     return printable("".join(traceback.format_exception(type(error), error, frames)))
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 run" or "2,000 runs"."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -16,8 +16,9 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
 from hpc_coevo.identity.user_code import PythonObject, UserCode
+from hpc_coevo.messages import suggestion
 
 BUILT_IN = {
     "lipi-ae": "hpc_coevo.ring.coevolution:CoevolvingCell",

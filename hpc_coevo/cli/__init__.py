@@ -10,7 +10,7 @@ def main() -> None:
     # OpenBLAS starts a thread for every core as it loads; job.threads raises this again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from hpc_coevo.cli.commands import app
-    from hpc_coevo.execution.events import RunsFailed, Stopped, exit_status
+    from hpc_coevo.execution.exits import RunsFailed, Stopped, exit_status
 
     try:
         app(prog_name="hpc-coevo")

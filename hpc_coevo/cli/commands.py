@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from hpc_coevo.cli import printing
-from hpc_coevo.errors import UserError, counted
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import counted
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
 

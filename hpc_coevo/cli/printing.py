@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hpc_coevo.errors import counted
+from hpc_coevo.messages import counted
 from hpc_coevo.parallel.launch import launched
 from hpc_coevo.store.folder import Folder
 

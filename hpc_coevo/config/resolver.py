@@ -18,7 +18,8 @@ from hpc_coevo.config.keywords import (
 )
 from hpc_coevo.config.section import Section, refuse_unknown, validated
 from hpc_coevo.config.settings import Header, Job, RingSettings, SearchSettings, Settings
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import suggestion
 from hpc_coevo.methods import Method
 
 Kind = TypeVar("Kind", bound=Section)

@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import suggestion
 
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Whole = Annotated[int, Field(ge=0, lt=2**63)]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpc_coevo.arrays import Array
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import suggestion
 
 NUMERIC_KINDS = "biuf"  # NumPy's booleans, integers and real numbers
 

@@ -29,7 +29,7 @@ from hpc_coevo.data.layout import (
     telling_decimal_mark,
 )
 from hpc_coevo.data.separators import SPACES, Row, find_separator, is_comment, split_lines
-from hpc_coevo.errors import counted
+from hpc_coevo.messages import counted
 from hpc_coevo.textfiles import BadFile, decompressor, not_text, open_text
 
 _BLOCK_CELLS = 2**19  # handed to pandas at a time, when rows are checked one by one

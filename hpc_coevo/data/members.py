@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hpc_coevo.config.inputs import Input
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import suggestion
 
 _LISTED_NAMES = 10
 

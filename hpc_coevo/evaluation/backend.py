@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, ceil_div
+from hpc_coevo.arrays import Array, ceil_div, checksum_of
 from hpc_coevo.config.settings import Job
 from hpc_coevo.errors import UserError
 from hpc_coevo.evaluation.batch import Batch
 from hpc_coevo.evaluation.calling import Attempt, FitnessCaller, Task
 from hpc_coevo.evaluation.failure_watch import FailureWatch
 from hpc_coevo.evaluation.isolation import Assignment
-from hpc_coevo.evaluation.journal import Entry, Journal, checksum_of
+from hpc_coevo.evaluation.journal import Entry, Journal
 from hpc_coevo.evaluation.pools import LocalWorkers, WorkerPool
 from hpc_coevo.identity import watching
 from hpc_coevo.identity.shipping import pickled

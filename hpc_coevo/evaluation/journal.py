@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from hpc_coevo.arrays import Array
+from hpc_coevo.arrays import Array, checksum_of
 from hpc_coevo.errors import UserError
 
 
@@ -16,10 +16,6 @@ class Entry(NamedTuple):
     checksum: int  # of the solution
     fitness: float
     reason: str | None  # why the fitness is NaN, if it is
-
-
-def checksum_of(solution: Array) -> int:
-    return zlib.crc32(solution.tobytes())
 
 
 class Journal:

@@ -1,19 +1,13 @@
 """From a run's settings to its algorithm, which is where bad files and networks come to light."""
 
-import contextlib
 import itertools
-import json
-import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from threadpoolctl import ThreadpoolController
-
 from hpc_coevo.algorithm import Algorithm
 from hpc_coevo.arrays import Array
-from hpc_coevo.config.optimisers import ProblemSettings, Transfer, UserFitness
-from hpc_coevo.config.settings import RingSettings, Run, SearchSettings, Settings
+from hpc_coevo.config.optimisers import ProblemSettings, Transfer
+from hpc_coevo.config.settings import RingSettings, Run, SearchSettings
 from hpc_coevo.errors import UserError
 from hpc_coevo.identity.environment import running
 from hpc_coevo.identity.usage_log import UsageLog
@@ -88,47 +82,3 @@ def _earlier_denoiser(transfer: Transfer) -> Array | None:
     if "denoiser" not in best:
         raise UserError(f"{transfer.denoiser.text} is not a daga result, so has no denoiser")
     return best["denoiser"]
-
-
-def require_dependencies_unchanged(settings: Settings) -> None:
-    """Child programs read the files of `problem.depends_on` whenever they like."""
-    for table in settings.sections().values():
-        if isinstance(table, UserFitness):
-            for pattern in table.depends_on or ():
-                pattern.require_unchanged()
-
-
-def inputs_key(settings: Settings) -> str:
-    """The settings that can turn out wrong only when files are read or networks are built."""
-    tables = settings.deciding()
-    training, search = tables.get("training", {}), tables.get("search", {})
-    telling = [tables.get(name) for name in ("algorithm", "data", "model", "problem", "transfer")]
-    telling += [training.get(key) for key in ("loss", "engine", "device")]
-    telling += [str(code.folder) for code in settings.users_code()]
-    return json.dumps([telling, search.get("hidden") if "transfer" in tables else None])
-
-
-def representatives(runs: Iterable[Run]) -> list[Run]:
-    """The first run with each set of inputs."""
-    by_inputs: dict[str, Run] = {}
-    for _, trials in itertools.groupby(runs, lambda run: id(run.settings)):
-        run = next(trials)
-        by_inputs.setdefault(inputs_key(run.settings), run)
-    return list(by_inputs.values())
-
-
-# Looking for thread pools takes milliseconds, so that is done again only after an import.
-_controllers_by_module_count: dict[int, ThreadpoolController] = {}
-
-
-@contextlib.contextmanager
-def limited_threads(threads: int) -> Iterator[None]:
-    """Libraries would each start a thread for every core of a node that many ranks share."""
-    if (count := len(sys.modules)) not in _controllers_by_module_count:
-        _controllers_by_module_count[count] = ThreadpoolController()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_controllers_by_module_count[count].limit(limits=threads))
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(threads)
-        yield

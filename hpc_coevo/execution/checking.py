@@ -12,9 +12,11 @@ from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.config.optimisers import InstanceFile, UserFitness
 from hpc_coevo.config.settings import RingSettings, Run, SearchSettings
 from hpc_coevo.errors import UserError
-from hpc_coevo.execution.building import build, limited_threads, representatives
+from hpc_coevo.execution.building import build
+from hpc_coevo.execution.inputs import representatives
 from hpc_coevo.execution.reporting import describe, peak_memory
 from hpc_coevo.identity.environment import running
+from hpc_coevo.parallel.threads import limited_threads
 from hpc_coevo.parallel.world import World
 from hpc_coevo.randomness import Seeds
 

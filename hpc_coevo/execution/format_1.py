@@ -9,7 +9,7 @@ import numpy as np
 from hpc_coevo import ioh_adapter
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.config.settings import RingSettings, Run, SearchSettings, Settings
-from hpc_coevo.execution.building import inputs_key
+from hpc_coevo.execution.inputs import inputs_key
 from hpc_coevo.parallel.world import World
 from hpc_coevo.randomness import Seeds
 from hpc_coevo.store.folder import Folder

@@ -9,13 +9,16 @@ from typing import Any, cast
 from hpc_coevo.algorithm import Algorithm
 from hpc_coevo.config.experiment import Source
 from hpc_coevo.config.settings import RingSettings, Run
-from hpc_coevo.errors import UserError, counted
-from hpc_coevo.execution.building import build, representatives
-from hpc_coevo.execution.events import Event, EventSink, RunsFailed, Stopped
+from hpc_coevo.errors import UserError
+from hpc_coevo.execution.building import build
+from hpc_coevo.execution.events import Event, EventSink
+from hpc_coevo.execution.exits import RunsFailed, Stopped
+from hpc_coevo.execution.inputs import representatives
 from hpc_coevo.execution.planning import Plan, make_plan
 from hpc_coevo.execution.pool import run_in_workers
 from hpc_coevo.execution.reporting import abort_all
 from hpc_coevo.execution.runner import Runner
+from hpc_coevo.messages import counted
 from hpc_coevo.parallel.launch import current_world
 from hpc_coevo.parallel.signals import StopRequest
 from hpc_coevo.parallel.world import SharedError, World

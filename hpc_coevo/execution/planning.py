@@ -8,10 +8,11 @@ from typing import Any
 
 from hpc_coevo.config.experiment import Experiment, Source, load_experiment
 from hpc_coevo.config.settings import Run
-from hpc_coevo.errors import UserError, counted
+from hpc_coevo.errors import UserError
 from hpc_coevo.execution.events import Event, EventSink
 from hpc_coevo.execution.reuse import usable_ids
 from hpc_coevo.execution.status import StateName, Survey
+from hpc_coevo.messages import counted
 from hpc_coevo.parallel.world import World
 from hpc_coevo.store.folder import Folder
 from hpc_coevo.store.results import root_text

@@ -5,7 +5,8 @@ import sys
 import traceback
 
 from hpc_coevo.algorithm import Summary
-from hpc_coevo.errors import UserError, counted, printable
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import counted, printable
 from hpc_coevo.methods import Family
 from hpc_coevo.parallel.world import World
 

@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from hpc_coevo.config.settings import Run, Settings
-from hpc_coevo.errors import counted
 from hpc_coevo.execution.format_1 import Format1Results, may_be_affected_by_fixes
 from hpc_coevo.identity.run_ids import next_run_id
 from hpc_coevo.identity.usage_log import UsageLog
 from hpc_coevo.identity.used_files import ChangeFinder
 from hpc_coevo.identity.user_code import UserCode
+from hpc_coevo.messages import counted
 from hpc_coevo.store.folder import Folder
 from hpc_coevo.store.results import root_text
 

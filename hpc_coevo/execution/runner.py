@@ -8,19 +8,16 @@ from typing import TYPE_CHECKING
 from hpc_coevo.algorithm import Algorithm, Progress, Summary
 from hpc_coevo.config.settings import Run
 from hpc_coevo.errors import UserError
-from hpc_coevo.execution.building import (
-    Surroundings,
-    build,
-    limited_threads,
-    require_dependencies_unchanged,
-)
+from hpc_coevo.execution.building import Surroundings, build
 from hpc_coevo.execution.claims import RunState
 from hpc_coevo.execution.events import Event, EventKind, EventSink
+from hpc_coevo.execution.inputs import require_dependencies_unchanged
 from hpc_coevo.execution.loop import drive
 from hpc_coevo.execution.reporting import abort_all, describe, headline, peak_memory
 from hpc_coevo.execution.reuse import change_finder, changed_since_saving, usage_log
 from hpc_coevo.identity.environment import Environment, running
 from hpc_coevo.parallel.signals import StopRequest
+from hpc_coevo.parallel.threads import limited_threads
 from hpc_coevo.parallel.world import USUAL_PATIENCE, SharedError, World
 from hpc_coevo.store import hdf5
 from hpc_coevo.store.atomic import publish

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SMALLEST_USER_BLOCK = 512  # bytes that may precede the signature, as MATLAB's header does
 _AFTER_SUFFIX = re.compile(r"(.*?\.\w+):(.+)", re.DOTALL)
 
@@ -34,8 +34,8 @@ def is_hdf5(path: Path) -> bool:
     """Whether the file has HDF5's signature, as NetCDF-4 and MATLAB 7.3 files do too."""
     with path.open("rb") as file:
         offset = 0
-        while found := file.read(len(_HDF5_SIGNATURE)):
-            if found == _HDF5_SIGNATURE:
+        while found := file.read(len(HDF5_SIGNATURE)):
+            if found == HDF5_SIGNATURE:
                 return True
             offset = file.seek(max(2 * offset, _SMALLEST_USER_BLOCK))
     return False

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hpc_coevo.errors import UserError, suggestion
+from hpc_coevo.errors import UserError
 from hpc_coevo.identity.digests import file_digest
 from hpc_coevo.identity.environment import running
 from hpc_coevo.identity.fingerprints import Fingerprint
@@ -16,6 +16,7 @@ from hpc_coevo.identity.locations import location_of
 from hpc_coevo.identity.shipping import pickled_with_modules, unpickled
 from hpc_coevo.identity.snapshots import MAIN, Snapshot
 from hpc_coevo.identity.watching import call_users_code
+from hpc_coevo.messages import suggestion
 
 # Libraries read these formats in C, unseen by any hook, so naming such a file counts as using it.
 _READ_IN_C = (".nc", ".nc4", ".cdf", ".parquet", ".feather", ".arrow", ".tif", ".tiff", ".onnx")

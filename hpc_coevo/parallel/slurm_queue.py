@@ -9,7 +9,7 @@ import subprocess
 from hpc_coevo.errors import UserError
 
 _ANSWER_SECONDS = 120  # a busy controller can take a minute
-_DEFAULT_ARRAY_SIZE = 1001  # Slurm's MaxArraySize
+DEFAULT_ARRAY_SIZE = 1001  # Slurm's MaxArraySize
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
     *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
@@ -46,7 +46,7 @@ def largest_array() -> int:
     limits = re.findall(
         r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", slurm("scontrol", "show", "config")
     )
-    return max(1, min(map(int, limits), default=_DEFAULT_ARRAY_SIZE))
+    return max(1, min(map(int, limits), default=DEFAULT_ARRAY_SIZE))
 
 
 def cpus_per_node(partition: str | None) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from hpc_coevo.errors import counted
+from hpc_coevo.messages import counted
 from hpc_coevo.problems.maxsat import MaxSat
 from hpc_coevo.problems.text import EXACT_LIMIT, MAX_VARIABLES, Line, lines_of
 from hpc_coevo.textfiles import BadFile

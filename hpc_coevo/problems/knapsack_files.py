@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from hpc_coevo.arrays import Doubles
-from hpc_coevo.errors import UserError, counted, suggestion
+from hpc_coevo.errors import UserError
+from hpc_coevo.messages import counted, suggestion
 from hpc_coevo.problems.knapsack import Knapsack
 from hpc_coevo.problems.knapsack_layouts import WrittenKnapsack, written_knapsacks
 from hpc_coevo.problems.text import EXACT_LIMIT, Line, lines_of

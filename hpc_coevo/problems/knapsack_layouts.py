@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hpc_coevo.errors import counted
+from hpc_coevo.messages import counted
 from hpc_coevo.problems.text import MAX_VARIABLES, Line
 from hpc_coevo.textfiles import BadFile
 

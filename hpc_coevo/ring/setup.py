@@ -12,7 +12,8 @@ from hpc_coevo.config.settings import RingSettings
 from hpc_coevo.data.clustering import binary_clustering
 from hpc_coevo.data.dataset import Dataset
 from hpc_coevo.data.user import user_dataset
-from hpc_coevo.errors import UserError, counted, require_memory
+from hpc_coevo.errors import UserError, require_memory
+from hpc_coevo.messages import counted
 from hpc_coevo.nets.engines import build_engine
 from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Objective, UpdateRule
 from hpc_coevo.parallel.world import World

@@ -1,14 +1,8 @@
 """Remembering something about each batch that is out, until its fitness comes back."""
 
-import zlib
-
 import numpy as np
 
-from hpc_coevo.arrays import Array, State
-
-
-def batch_checksum(batch: Array) -> int:
-    return zlib.crc32(batch.tobytes())
+from hpc_coevo.arrays import Array, State, checksum_of
 
 
 class BatchNotes:
@@ -18,10 +12,10 @@ class BatchNotes:
         self._notes: dict[int, list[list[int]]] = {}  # equal batches can be out at once
 
     def put(self, batch: Array, note: list[int]) -> None:
-        self._notes.setdefault(batch_checksum(batch), []).append(note)
+        self._notes.setdefault(checksum_of(batch), []).append(note)
 
     def take(self, batch: Array) -> list[int] | None:
-        checksum = batch_checksum(batch)
+        checksum = checksum_of(batch)
         if checksum not in self._notes:
             return None
         note = self._notes[checksum].pop(0)

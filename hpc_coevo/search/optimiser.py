@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.arrays import Array, Doubles, State
-from hpc_coevo.errors import UserError, counted
+from hpc_coevo.errors import UserError
 from hpc_coevo.evaluation.best import BestSoFar
+from hpc_coevo.messages import counted
 from hpc_coevo.search.driver import Driver
 from hpc_coevo.search.selection import keys_of
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles, State
+from hpc_coevo.arrays import Array, Doubles, State, checksum_of
 from hpc_coevo.errors import UserError, users_traceback
 from hpc_coevo.randomness import seed_global_generators
-from hpc_coevo.search.batch_notes import BatchNotes, batch_checksum
+from hpc_coevo.search.batch_notes import BatchNotes
 from hpc_coevo.search.interface import AskAndTell
 from hpc_coevo.spaces import BitSpace, Space
 
@@ -82,7 +82,7 @@ class ReplayedOptimiser:
         solutions = self._checked(self._guarded(self._optimiser.ask))
         self._out.put(solutions, [len(self._checksums)])
         self._calls.append(_ASK)
-        self._checksums.append(batch_checksum(solutions))
+        self._checksums.append(checksum_of(solutions))
         return solutions
 
     def tell(self, solutions: Array, fitness: Doubles) -> None:

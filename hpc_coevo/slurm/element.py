@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from hpc_coevo.config.settings import Run
 from hpc_coevo.errors import UserError
-from hpc_coevo.execution.events import Event, LogLines, RunsFailed, Stopped, exit_status
+from hpc_coevo.execution.events import Event, LogLines
+from hpc_coevo.execution.exits import RunsFailed, Stopped, exit_status
 from hpc_coevo.execution.local import raise_unless_complete, run_here
 from hpc_coevo.execution.pool import run_in_workers
 from hpc_coevo.execution.reporting import abort_all

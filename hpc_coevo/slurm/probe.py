@@ -8,7 +8,8 @@ from pathlib import Path
 
 from hpc_coevo.config.site import Site
 from hpc_coevo.errors import UserError
-from hpc_coevo.execution.events import Event, EventSink, exit_status
+from hpc_coevo.execution.events import Event, EventSink
+from hpc_coevo.execution.exits import exit_status
 from hpc_coevo.parallel.launch import current_world
 from hpc_coevo.parallel.slurm_queue import Queue, slurm
 from hpc_coevo.slurm import scripts

@@ -9,13 +9,14 @@ from hpc_coevo.arrays import ceil_div
 from hpc_coevo.config.experiment import Source
 from hpc_coevo.config.settings import Run
 from hpc_coevo.config.site import Site
-from hpc_coevo.errors import UserError, counted
-from hpc_coevo.execution.building import representatives
+from hpc_coevo.errors import UserError
 from hpc_coevo.execution.checking import read_inputs
 from hpc_coevo.execution.claims import RunState
 from hpc_coevo.execution.events import Event, EventSink
+from hpc_coevo.execution.inputs import representatives
 from hpc_coevo.execution.planning import make_plan
 from hpc_coevo.identity.shipping import pickled
+from hpc_coevo.messages import counted
 from hpc_coevo.parallel import slurm_queue
 from hpc_coevo.parallel.world import World
 from hpc_coevo.slurm import scripts
@@ -24,9 +25,7 @@ from hpc_coevo.slurm.shaping import JobArray, arrange
 from hpc_coevo.store import submissions
 from hpc_coevo.store.folder import Folder, stems
 
-# For a dry run away from Slurm.
-_ASSUMED_ARRAY_SIZE = 1001  # Slurm's default
-_ASSUMED_NODE_CPUS = 32  # a modest node
+_ASSUMED_NODE_CPUS = 32  # a modest node, for a dry run away from Slurm
 
 
 @dataclass
@@ -47,7 +46,7 @@ def _limits(site: Site, dry_run: bool) -> tuple[int, int]:
     except UserError:
         if not dry_run:
             raise
-        return site.max_array_size or _ASSUMED_ARRAY_SIZE, _ASSUMED_NODE_CPUS
+        return site.max_array_size or slurm_queue.DEFAULT_ARRAY_SIZE, _ASSUMED_NODE_CPUS
     return min(largest, site.max_array_size or largest), slurm_queue.cpus_per_node(site.partition)
 
 

@@ -4,13 +4,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpc_coevo.identity.containers import HDF5_SIGNATURE
 from hpc_coevo.store.atomic import publish_json, read_json
 
-# From the HDF5 specification: a file's signature, and by the version of its superblock, where
-# that gives the file's length.
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# From the HDF5 specification: for each version of the superblock, the byte at which it gives the
+# file's length.
 _LENGTH_AT = {0: 40, 1: 44, 2: 28, 3: 28}
-_HEAD_BYTES = 64
+_HEAD_BYTES = 64  # enough to reach that length in every version
 
 
 def stems(folder: Path, suffix: str) -> set[str]:
@@ -26,9 +26,9 @@ def _is_cut_short(path: str) -> bool:
             head, length = file.read(_HEAD_BYTES), os.fstat(file.fileno()).st_size
     except OSError:
         return False  # it may be whole, and whoever reads it is told why that fails
-    if len(head) < _HEAD_BYTES or not head.startswith(_HDF5_SIGNATURE):
+    if len(head) < _HEAD_BYTES or not head.startswith(HDF5_SIGNATURE):
         return True
-    start = _LENGTH_AT.get(head[len(_HDF5_SIGNATURE)])
+    start = _LENGTH_AT.get(head[len(HDF5_SIGNATURE)])
     return start is not None and length < int.from_bytes(head[start : start + 8], "little")
 
 

@@ -1,0 +1,35 @@
+"""What runs read and build: which of them share their inputs, and whether those have changed."""
+
+import itertools
+import json
+from collections.abc import Iterable
+
+from hpc_coevo.config.optimisers import UserFitness
+from hpc_coevo.config.settings import Run, Settings
+
+
+def require_dependencies_unchanged(settings: Settings) -> None:
+    """Child programs read the files of `problem.depends_on` whenever they like."""
+    for table in settings.sections().values():
+        if isinstance(table, UserFitness):
+            for pattern in table.depends_on or ():
+                pattern.require_unchanged()
+
+
+def inputs_key(settings: Settings) -> str:
+    """The settings that can turn out wrong only when files are read or networks are built."""
+    tables = settings.deciding()
+    training, search = tables.get("training", {}), tables.get("search", {})
+    telling = [tables.get(name) for name in ("algorithm", "data", "model", "problem", "transfer")]
+    telling += [training.get(key) for key in ("loss", "engine", "device")]
+    telling += [str(code.folder) for code in settings.users_code()]
+    return json.dumps([telling, search.get("hidden") if "transfer" in tables else None])
+
+
+def representatives(runs: Iterable[Run]) -> list[Run]:
+    """The first run with each set of inputs."""
+    by_inputs: dict[str, Run] = {}
+    for _, trials in itertools.groupby(runs, lambda run: id(run.settings)):
+        run = next(trials)
+        by_inputs.setdefault(inputs_key(run.settings), run)
+    return list(by_inputs.values())
