@@ -10,7 +10,7 @@ import numpy as np
 from hpc_coevo.arrays import Array, Doubles, State, round_up
 from hpc_coevo.config.section import Positive
 from hpc_coevo.errors import require_memory
-from hpc_coevo.search.batch_notes import BatchNotes
+from hpc_coevo.search.batch_notes import ASK_CALL, BatchNotes
 from hpc_coevo.search.pace import interpreted_seconds
 from hpc_coevo.spaces import RealSpace, Space, require_reals
 
@@ -18,7 +18,6 @@ _SIGMA_SHARE = 0.25  # of the box at the start, unless search.sigma is given
 _MOST_DOUBLINGS = 9  # of the population
 _LARGEST_COST = 1e150  # `cma` squares costs, and takes no infinities
 _ROUNDING = 1e-14  # costs that differ by this share of their size are equal but for rounding
-_ASK = -1  # in the log of calls, where a `tell` has the number of the `ask` that it answers
 
 
 class RestartingCma:
@@ -66,7 +65,7 @@ class RestartingCma:
         )
         self._notes.put(solutions, [self._asks])
         self._out[self._asks] = points, solutions, len(self._told)
-        self._calls.append(_ASK)
+        self._calls.append(ASK_CALL)
         self._asks += 1
         return np.asarray(solutions)
 
@@ -76,7 +75,7 @@ class RestartingCma:
         points, _, tells_before = self._out.pop(note[0])
         # `cma` shortens the steps of points that an earlier distribution gave, if it is warned.
         outdated = True if tells_before < len(self._told) else None
-        if self._calls[-1] != _ASK:
+        if self._calls[-1] != ASK_CALL:
             self._strategy.ask()  # `cma` refuses to be told twice in a row
         self._calls.append(note[0])
         self._told.append(scores)
@@ -95,7 +94,7 @@ class RestartingCma:
         self._seed = int(state["seed"])
         self._begin(int(state["restarts"]))
         for call in state["calls"].tolist():
-            if call == _ASK:
+            if call == ASK_CALL:
                 self.ask()
             else:
                 self.tell(self._out[call][1], state["told"][len(self._told)])

@@ -11,13 +11,11 @@ class AskAndTell(Protocol):
     Several batches may be out at a time. Each comes back whole, but in any order, or never.
 
     It is saved in one of two ways. A built-in class may annotate an attribute `state`, which is a
-    dataclass (see `state.py`) that holds all that changes, apart from `rng`. Any other class is
-    resumed by asking and telling it everything again (see `replay.py`).
+    dataclass (see `state.py`) that holds all that changes, apart from `rng`. It is then trusted:
+    what `ask` returns is neither checked nor converted. Any other class, and every user's class,
+    is checked, and is resumed by asking and telling it everything again (see `replay.py`).
 
-    A built-in class may also have these:
-        search_settings(real)  Its [search] table, which it gets as the keyword `settings`.
-        warm_up()              Compile its kernels, so that no timing includes that.
-        population()           Its individuals, for `job.save_population`.
+    Optional declarations are listed under "Adding a method" in docs/architecture.md.
     """
 
     def ask(self) -> Array:

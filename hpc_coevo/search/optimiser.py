@@ -45,7 +45,7 @@ class Optimiser:
     def __init__(self, driver: Driver) -> None:
         self._driver, self.space = driver, driver.space
         self._best = BestSoFar(self.space.sign)
-        self._answers: list[_Answers] = []  # one for each batch of `driver.out`
+        self._answers: list[_Answers] = []  # one for each batch of `driver.pending`
         self._latest_is_out = False
 
     @property
@@ -105,7 +105,7 @@ class Optimiser:
                 "tell(fitness) is for the batch that ask gave last, and that is not out; "
                 "for any other, call tell(solutions, fitness)"
             )
-        if len(values) != len(batch := self._driver.out[-1]):
+        if len(values) != len(batch := self._driver.pending[-1]):
             given, asked = counted(len(values), "fitness value"), counted(len(batch), "solution")
             raise UserError(f"tell got {given} for {asked}")
         self._record(batch, values)
@@ -128,7 +128,7 @@ class Optimiser:
         answers = self._answers[batch]
         if answers.rows_by_key is None:
             answers.rows_by_key = {}
-            for row, key in enumerate(keys_of(self._driver.out[batch])):
+            for row, key in enumerate(keys_of(self._driver.pending[batch])):
                 if not answers.known[row]:
                     answers.rows_by_key.setdefault(key, []).append(row)
         return answers.rows_by_key
@@ -157,7 +157,7 @@ class Optimiser:
         """Go on from what `state` gave, or from the file that `np.savez` made of it."""
         self._driver.restore(state)
         self._best.replace_by(state["best"].ravel(), float(state["best_fitness"]))
-        self._answers = [_Answers.none_of(len(batch)) for batch in self._driver.out]
+        self._answers = [_Answers.none_of(len(batch)) for batch in self._driver.pending]
         self._latest_is_out = bool(state.get("latest_is_out", len(self._answers)))
         if "batch_known" not in state:  # format 1 knew only whole batches
             return

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.arrays import Array, Doubles, State, checksum_of
-from hpc_coevo.errors import UserError, users_traceback
-from hpc_coevo.randomness import seed_global_generators
-from hpc_coevo.search.batch_notes import BatchNotes
+from hpc_coevo.errors import UserError
+from hpc_coevo.guarding import guarded_call
+from hpc_coevo.search.batch_notes import ASK_CALL, BatchNotes
 from hpc_coevo.search.interface import AskAndTell
 from hpc_coevo.spaces import BitSpace, Space
-
-_ASK = -1  # in the log of calls, where a `tell` has the number of the `ask` that it answers
 
 
 class ReplayedOptimiser:
@@ -36,7 +34,8 @@ class ReplayedOptimiser:
         self._begin(int(rng.integers(2**63)))
 
     def _begin(self, seed: int) -> None:
-        self._seed, self._out = seed, BatchNotes()
+        self._seed = seed
+        self._ask_numbers = BatchNotes()  # which `ask` gave each pending batch
         self._calls, self._checksums = array.array("q"), array.array("q")
         self._fitness = array.array("d")
         space = self._space
@@ -45,13 +44,7 @@ class ReplayedOptimiser:
         self._optimiser = self._guarded(self._build, space, np.random.default_rng(seed))
 
     def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        seed_global_generators(self._seed + len(self._calls))
-        try:
-            return function(*arguments)
-        except UserError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise UserError(f"{self._name} raised:\n{users_traceback(error).rstrip()}") from None
+        return guarded_call(self._name, self._seed + len(self._calls), function, *arguments)
 
     def _checked(self, returned: Any) -> Array:
         space, asked = self._space, f"{self._name}.ask returned"
@@ -80,16 +73,17 @@ class ReplayedOptimiser:
 
     def ask(self) -> Array:
         solutions = self._checked(self._guarded(self._optimiser.ask))
-        self._out.put(solutions, [len(self._checksums)])
-        self._calls.append(_ASK)
+        self._ask_numbers.put(solutions, [len(self._checksums)])
+        self._calls.append(ASK_CALL)
         self._checksums.append(checksum_of(solutions))
         return solutions
 
     def tell(self, solutions: Array, fitness: Doubles) -> None:
-        note = self._out.take(solutions)
+        note = self._ask_numbers.take(solutions)
         assert note is not None
         self._guarded(self._optimiser.tell, self._space.for_users(solutions), fitness.copy())
-        self._calls.append(note[0])
+        (ask_number,) = note
+        self._calls.append(ask_number)
         self._fitness.frombytes(fitness.tobytes())
 
     def state(self) -> State:
@@ -98,14 +92,14 @@ class ReplayedOptimiser:
 
     def restore(self, state: State) -> None:
         self._begin(int(state["seed"]))
-        out: dict[int, Array] = {}
+        pending: dict[int, Array] = {}
         for call in state["calls"].tolist():
-            if call != _ASK:
-                solutions, told = out.pop(call), len(self._fitness)
+            if call != ASK_CALL:
+                solutions, told = pending.pop(call), len(self._fitness)
                 self.tell(solutions, state["fitness"][told : told + len(solutions)])
                 continue
             number = len(self._checksums)
-            out[number] = self.ask()
+            pending[number] = self.ask()
             if self._checksums[number] != state["checksums"][number]:
                 raise UserError(
                     f"{self._name} does not repeat itself, so it cannot resume: told the same as "

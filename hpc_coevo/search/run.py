@@ -51,7 +51,7 @@ class SearchRun:
 
     def _generation(self) -> bool:
         """False while slow evaluations are still under way."""
-        batch = self.driver.out[0] if self.driver.out else self.driver.ask()
+        batch = self.driver.pending[0] if self.driver.pending else self.driver.ask()
         if not len(batch):
             self._exhausted = True
             return True
@@ -84,8 +84,10 @@ class SearchRun:
             self.evaluator.backend.close()
 
     def population(self) -> State:
-        members = getattr(self.driver.optimiser, "population", None)
-        return {"solutions": members() if members else self.evaluator.best.solution[None]}
+        solutions = self.driver.population()
+        if solutions is None:
+            solutions = self.evaluator.best.solution[None]
+        return {"solutions": solutions}
 
     def result_bytes(self) -> int:
         return 8 * self.driver.space.size
