@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hpc_coevo.arrays import Array
 from hpc_coevo.config.autoencoders import UserModel
-from hpc_coevo.config.experiment import Source, load_experiment
+from hpc_coevo.config.experiment import Source, keywords_of, load_experiment
 from hpc_coevo.config.optimisers import UserFitness
 from hpc_coevo.config.settings import Job, Run, SearchSettings
 from hpc_coevo.config.site import SiteSource, load_site
@@ -17,7 +17,7 @@ from hpc_coevo.errors import UserError
 from hpc_coevo.execution import checking
 from hpc_coevo.execution import status as surveying
 from hpc_coevo.execution.events import Event, EventSink, LogLines
-from hpc_coevo.execution.exits import Stopped
+from hpc_coevo.execution.exits import RunsFailed, Stopped
 from hpc_coevo.execution.local import run_experiment
 from hpc_coevo.execution.planning import unused_notes
 from hpc_coevo.parallel.launch import current_world
@@ -207,14 +207,39 @@ class Best(NamedTuple):
     solved: bool
 
 
+def _table_of(key: str) -> str:
+    if key in UserFitness.model_fields:
+        return "problem"
+    return "job" if key in Job.model_fields else "search"
+
+
 def _search_experiment(algorithm: Any, fitness: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """Put each keyword into its table."""
-    tables = {"problem": UserFitness.model_fields, "job": Job.model_fields, "": ["seed"]}
     experiment = {"algorithm": algorithm, "problem.fitness": fitness}
+    optimisers_keywords = keywords_of(algorithm)
     for key, value in settings.items():
-        table = next((name for name, keys in tables.items() if key in keys), "search")
-        experiment[f"{table}.{key}".lstrip(".")] = value
+        if "." in key:
+            experiment[key] = value
+        elif key == "seed":
+            experiment["seed"] = value
+            if key in optimisers_keywords:
+                experiment.setdefault("search.seed", value)
+        elif (table := _table_of(key)) != "search" and key in optimisers_keywords:
+            raise UserError(
+                f"{key} could mean {table}.{key} or your optimiser's keyword; say which, as in "
+                f'**{{"{table}.{key}": ..., "search.{key}": ...}}'
+            )
+        else:
+            experiment[f"{table}.{key}"] = value
     return experiment
+
+
+def _with_logs_quoted(message: str, out: Place) -> str:
+    """A failure's message with the tracebacks that it refers to, for a folder that is to go."""
+    for row in status(out):
+        if row.log and (reference := f" (see {row.log})") in message:
+            message = message.replace(reference, "\n" + Path(row.log).read_text().rstrip())
+    return message
 
 
 def optimise(
@@ -232,7 +257,9 @@ def optimise(
         algorithm: A method's name, "file.py:Class", or your own class.
         out: If given, the result is kept there, and a stopped call resumes.
         verbose: Print progress.
-        settings: `seed`, and the keys of [problem], [search] and [job].
+        settings: `seed`, and the keys of [problem], [search] and [job]. If your class has a
+            keyword `seed`, it gets that too. Any other name that it shares with [problem] or [job]
+            needs its table, as in `**{"problem.size": 30, "search.size": 10}`.
 
     Returns:
         The best `solution`, its `fitness`, the `evaluations` and whether the target was `solved`.
@@ -250,6 +277,10 @@ def optimise(
         except Stopped:
             advice = "; call again to resume" if out else ""
             raise Stopped(f"stopped by a signal{advice}") from None
+        except RunsFailed as failure:
+            if out:
+                raise
+            raise RunsFailed(_with_logs_quoted(str(failure), scratch)) from None
         found = result.summary
         return Best(result.solution, found["best_fitness"], found["evaluations"], found["solved"])
 

@@ -1,12 +1,14 @@
 """The registry: from what the user writes as `algorithm` to the class that does the work.
 
-A method is a class. With `ask` and `tell` it is an optimiser, and with `advance` it is a cell of
-a ring. Everything else that we need to know, a built-in class declares just as a user's can:
+A method is a class. With `ask` and `tell` it is an optimiser, and a subclass of `Cell` is a cell
+of a ring. Its settings are its constructor's keyword arguments, or else a table that it declares.
+Any class may also declare these:
 
     revision       An integer, 1 by default. Raise it whenever the class would give other results.
     rough_seconds  A static method that estimates a run's time from its settings, for Slurm.
 
-Its settings are its constructor's keyword arguments, or else a table that it declares.
+Only a built-in optimiser declares its `state`; a user's is resumed without that. All declarations
+are listed under "Adding a method" in docs/architecture.md.
 """
 
 import functools
@@ -58,10 +60,27 @@ class Method:
         return float(estimate(settings)) if estimate else math.inf
 
 
+def _require_arguments(name: str, kind: type, first: str, second: str) -> None:
+    """These two are passed by position, so a setting in the place of one would silently get it."""
+    signature = inspect.signature(kind)
+    wanted = f"{name} must have a constructor __init__(self, {first}, {second}, ...)"
+    try:
+        given = signature.bind_partial(first, second).arguments
+    except TypeError:
+        raise UserError(wanted) from None
+    for key, argument in given.items():
+        parameter = signature.parameters[key]
+        is_setting = parameter.default is not None and parameter.default is not parameter.empty
+        is_misplaced = key in (first, second) and key != argument
+        if is_setting or is_misplaced:
+            raise UserError(f"{wanted}, but {key} stands in the place of {argument}")
+
+
 def _family(name: str, kind: Any) -> Family:
     if not issubclass(type(kind), type):
         raise UserError(f"algorithm {name} must be a class, and it is a {type(kind).__name__}")
     if hasattr(kind, "training_settings"):
+        _require_arguments(name, kind, "number", "context")
         return "ring"
     if not (hasattr(kind, "ask") and hasattr(kind, "tell")):
         raise UserError(
@@ -72,6 +91,7 @@ def _family(name: str, kind: Any) -> Family:
         inspect.signature(kind.tell).bind("self", "solutions", "fitness")
     except TypeError:
         raise UserError(f"{name} must have a method tell(self, solutions, fitness)") from None
+    _require_arguments(name, kind, "space", "rng")
     return "search"
 
 
@@ -101,6 +121,9 @@ def named_method(name: str) -> Method:
     offered = metadata.entry_points(group=ENTRY_POINT_GROUP)
     if name not in offered.names:
         hint = suggestion(name, [*BUILT_IN, *offered.names])
+        module, _, attribute = name.rpartition(".")
+        if module and attribute.isidentifier():
+            hint = f'name your own class as "{module.replace(".", "/")}.py:{attribute}"'
         raise UserError(f"unknown algorithm {name!r}; {hint}")
     entry = offered[name]
     try:

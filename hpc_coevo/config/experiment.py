@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.config.inputs import ComputeOnce, Locator
+from hpc_coevo.config.keywords import keyword_defaults
 from hpc_coevo.config.resolver import Resolver
 from hpc_coevo.config.settings import Run, Settings
 from hpc_coevo.errors import UserError
@@ -92,6 +93,18 @@ def _points(table: dict[str, Any], overrides: dict[str, Any]) -> Iterator[dict[s
             yield fixed | dict(zip(swept, values, strict=True))
 
 
+def _algorithms_in(table: dict[str, Any]) -> Iterator[Any]:
+    """Every value of `algorithm` in an experiment, its sweeps and its variants."""
+    layers = [table]
+    if isinstance(variants := table.get("variants"), list):
+        layers += [_dotted(variant) for variant in variants if isinstance(variant, Mapping)]
+    for layer in layers:
+        fixed, swept = _layered(layer)
+        yield from swept.get("algorithm", [])
+        if "algorithm" in fixed:
+            yield fixed["algorithm"]
+
+
 def _code_places(settings: Settings, folder: Path) -> tuple[str, ...]:
     """Where its code is. The same text in another folder may have other data beside it."""
     in_files = (code for code in settings.users_code() if code.snapshot)
@@ -103,7 +116,7 @@ def _distinct(all_settings: Iterator[Settings], folder: Path) -> dict[str, Setti
     distinct: dict[str, Settings] = {}
     first_places: dict[str, tuple[str, ...]] = {}
     for settings in all_settings:
-        identity = settings_id(settings.deciding(), settings.method.revision)
+        identity = settings_id(settings.id_tables(), settings.method.revision)
         places = _code_places(settings, folder)
         if first_places.setdefault(identity, places) != places:
             identity = short_digest(identity, places)
@@ -115,9 +128,15 @@ def _distinct(all_settings: Iterator[Settings], folder: Path) -> dict[str, Setti
 def _labels(all_settings: list[Settings]) -> list[str]:
     """Each one's name, and just enough of its settings to tell it from others of that name."""
     labels = [settings.header.name or settings.method.name for settings in all_settings]
-    tables = [_dotted(settings.resolved()) for settings in all_settings]
+    tables = [_dotted(settings.recorded_tables()) for settings in all_settings]
     keys = dict.fromkeys(["algorithm", "problem.name", *(key for table in tables for key in table)])
     return told_apart(labels, tables, keys, lambda key, value: f"{key}={value}")
+
+
+def keywords_of(algorithm: Any) -> set[str]:
+    """The keywords of the constructor of a method that is named from Python."""
+    resolver = Resolver(Locator(Path.cwd()))
+    return set(keyword_defaults(resolver.find_method(algorithm).load()))
 
 
 def load_experiment(
@@ -134,8 +153,9 @@ def load_experiment(
         table, folder, name = _dotted(read_toml(path)), path.parent, str(path)
     typed = frozenset(os.fspath(v) for v in changes.values() if isinstance(v, str | os.PathLike))
     resolver = Resolver(Locator(folder, typed, compute_once))
-    distinct = _distinct(map(resolver.resolve, _points(table, dict(changes))), folder)
-    unused = resolver.unused_keys()
+    distinct = _distinct(map(resolver.resolve, _points(dict(table), dict(changes))), folder)
+    is_replaced = not changes.keys().isdisjoint(["algorithm", "sweep.algorithm", "variants"])
+    unused = resolver.unused_keys(_algorithms_in(table) if is_replaced else ())
     if sum(settings.header.trials for settings in distinct.values()) > MAX_RUNS:
         raise UserError(f"the experiment has more than {MAX_RUNS:,} runs; split it")
     labels = _labels(list(distinct.values()))

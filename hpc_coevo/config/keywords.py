@@ -14,8 +14,16 @@ from hpc_coevo.errors import UserError
 _POSITIONAL = 2  # an optimiser's space and generator, or a cell's number and context
 
 
+def _has_base_constructor(kind: type) -> bool:
+    """Whether the constructor is `Cell`'s own, whose arguments are for subclasses to pass."""
+    owner = next(base for base in kind.__mro__ if "__init__" in vars(base))
+    return inspect.isabstract(owner) and owner.__module__.startswith("hpc_coevo.")
+
+
 @functools.lru_cache(maxsize=64)  # each point of a sweep asks again
 def _keyword_parameters(kind: type) -> dict[str, inspect.Parameter]:
+    if _has_base_constructor(kind):
+        return {}
     try:
         signature = inspect.signature(kind, eval_str=True)
     except NameError:  # an annotation names something that is imported only for type checkers

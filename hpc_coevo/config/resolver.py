@@ -1,5 +1,6 @@
 """From the dotted keys of one point of an experiment to its typed settings."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -105,11 +106,24 @@ class Resolver:
             return self._ring_settings(header, job, method)
         return self._search_settings(header, job, method)
 
-    def unused_keys(self) -> list[str]:
-        """The keys that no run has had a use for. One that no method takes is an error."""
+    def unused_keys(self, replaced_algorithms: Iterable[Any] = ()) -> list[str]:
+        """The keys that no run has had a use for. One that no method takes is an error.
+
+        Args:
+            replaced_algorithms: Those of the file, if an override has taken their place.
+        """
         unused = sorted(self._offered - self._used)
-        if unused:
-            refuse_unknown(unused, known_keys(self._methods.values()))
+        if not unused:
+            return []
+        known = known_keys(self._methods.values())
+        for written in replaced_algorithms:
+            with contextlib.suppress(UserError):  # it may have been replaced for being wrong
+                method = self.find_method(written)
+                known |= _keys_of(method)
+                if takes_any_keyword(method.load()):
+                    table = "training." if method.family == "ring" else "search."
+                    known.update(key for key in unused if key.startswith(table))
+        refuse_unknown(unused, known)
         return unused
 
     def _method(self) -> Method:
@@ -118,10 +132,11 @@ class Resolver:
         self._used.add("algorithm")
         key = written if isinstance(written, str) else id(written)
         if key not in self._methods:
-            self._methods[key] = self._find_method(written)
+            self._methods[key] = self.find_method(written)
         return self._methods[key]
 
-    def _find_method(self, written: Any) -> Method:
+    def find_method(self, written: Any) -> Method:
+        """The method for a value of `algorithm`."""
         if isinstance(written, str) and ":" not in written and not written.endswith(".py"):
             return methods.named_method(written)
         try:
@@ -186,7 +201,7 @@ class Resolver:
         table = _search_table(optimiser, problem.real)
         search = self._section("search", table, **table.defaults_for(job.workers))
         common = header, job, method, self._keywords("search", method, search), problem, search
-        if not getattr(optimiser, "has_denoiser", False):
+        if method.code or not getattr(optimiser, "has_denoiser", False):
             return SearchSettings(*common)
         transfer = self._section("transfer", optimisers.Transfer)
         return SearchSettings(*common, transfer, self._earlier_problems())

@@ -95,12 +95,12 @@ class Settings(abc.ABC):
         filled = {name: table for name, table in tables.items() if table}
         return {"algorithm": algorithm, "seed": self.header.seed, **filled}
 
-    def resolved(self) -> dict[str, Any]:
-        """Everything that decides the result, with files as the user named them."""
+    def recorded_tables(self) -> dict[str, Any]:
+        """The settings as a result records them: defaults filled in, files by their names."""
         return self._dump(self.method.name, None)
 
-    def deciding(self) -> dict[str, Any]:
-        """The same as it goes into the id: with files and code by their content."""
+    def id_tables(self) -> dict[str, Any]:
+        """The same settings as they go into a run's id: files and code by their content."""
         code = self.method.code
         return self._dump(code.identity if code else self.method.name, "identity")
 

@@ -32,6 +32,8 @@ def _minutes(text: str) -> int:
 
 
 class Site(Section):
+    """A site profile: what one cluster's Slurm must be told for every job."""
+
     account: Line | None = None
     partition: Line | None = None
     time: Count | None = None  # minutes

@@ -128,7 +128,7 @@ def _estimate(run: Run, count: int, measured: dict[str, _Measurement]) -> Estima
     settings = run.settings
     tried = _one_neighbourhood(settings) if isinstance(settings, RingSettings) else settings
     folders = [str(code.folder) for code in settings.users_code()]
-    if (key := json.dumps([tried.deciding() | {"seed": None}, folders])) not in measured:
+    if (key := json.dumps([tried.id_tables() | {"seed": None}, folders])) not in measured:
         measured[key] = _measure(replace(run, settings=tried))
     (seconds, disk), cores = measured[key], settings.cells * settings.job.threads
     if settings.users_fitness:

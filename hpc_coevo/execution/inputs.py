@@ -18,7 +18,7 @@ def require_dependencies_unchanged(settings: Settings) -> None:
 
 def inputs_key(settings: Settings) -> str:
     """The settings that can turn out wrong only when files are read or networks are built."""
-    tables = settings.deciding()
+    tables = settings.id_tables()
     training, search = tables.get("training", {}), tables.get("search", {})
     telling = [tables.get(name) for name in ("algorithm", "data", "model", "problem", "transfer")]
     telling += [training.get(key) for key in ("loss", "engine", "device")]

@@ -45,7 +45,7 @@ def write_result(folder: Folder, run: Run, outcome: Outcome, launch: dict[str, A
         "name": settings.header.name,
         "trial": run.trial,
         "seed": settings.header.seed,
-        "config": json.dumps(settings.resolved()),
+        "config": json.dumps(settings.recorded_tables()),
         "inputs": json.dumps(settings.inputs()),
         "versions": json.dumps(_versions()),
         "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),

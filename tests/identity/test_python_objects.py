@@ -192,7 +192,7 @@ def test_a_new_setting_counts_only_when_it_is_set_and_a_revision_always(monkeypa
     def planned(**more):
         methods._built_in_method.cache_clear()
         (run,) = load_experiment({"algorithm": "ga", "problem.name": "hiff"} | more).runs
-        return run.id, run.settings.resolved()
+        return run.id, run.settings.recorded_tables()
 
     before = planned()
     with monkeypatch.context() as release:

@@ -1,7 +1,9 @@
 """Users' own optimisers, as files, classes and entry points."""
 
 import os
+import re
 import shutil
+from dataclasses import make_dataclass
 
 import numpy as np
 import pandas as pd
@@ -113,6 +115,21 @@ def test_one_that_does_not_repeat_itself_cannot_resume(tmp_path):
         hpc_coevo.run(settings, tmp_path)
 
 
+class WithoutRng(Sampler):
+    def __init__(self, space):
+        pass
+
+
+class SettingForRng(Sampler):
+    def __init__(self, space, flips=1):
+        pass
+
+
+class Swapped(Sampler):
+    def __init__(self, rng, space):
+        pass
+
+
 class ShortTell(Sampler):
     def tell(self, fitness):
         pass
@@ -125,6 +142,10 @@ class ShortTell(Sampler):
         (dict, "neither an optimiser"),
         (len, "must be a class"),
         ("mine.py", "file.py:name"),
+        ("mine.DE", 'as "mine.py:DE"'),
+        (WithoutRng, r"__init__\(self, space, rng, ...\)"),
+        (SettingForRng, "flips stands in the place of rng"),
+        (Swapped, "rng stands in the place of space"),
         ("anealing", "did you mean annealing?"),
     ],
 )
@@ -157,3 +178,89 @@ def test_a_built_in_one_takes_one_line_of_the_registry(tmp_path, monkeypatch):
     resumed, plain = (hpc_coevo.run(settings, tmp_path / out)[0] for out in ("stopped", "plain"))
     assert_identical(resumed.path, plain.path)
     assert plain.config["search"]["flips"] == 2
+
+
+class Declaring:
+    """An optimiser with declared state, whose one field a test chooses."""
+
+    state: object
+    field, first_value = "count", 0
+
+    def __init__(self, space, rng):
+        self.space, self.rng, self.population = space, rng, space.random(3, rng)
+        self.state = make_dataclass("State", [self.field])(self.first_value)
+
+    def ask(self):
+        return self.space.random(1 + getattr(self.state, self.field) % 3, self.rng)
+
+    def tell(self, solutions, fitness):
+        setattr(self.state, self.field, getattr(self.state, self.field) + 1)
+
+
+@pytest.fixture
+def declaring(monkeypatch):
+    monkeypatch.setitem(methods.BUILT_IN, "declaring", f"{__name__}:Declaring")
+    return BITS | {"algorithm": "declaring", "search.stop_at_target": False}
+
+
+@pytest.mark.usefixtures("declaring")
+def test_a_field_of_a_declared_state_may_have_any_name(monkeypatch):
+    for name in hpc_coevo.optimiser("declaring", size=8, goal="max").state():
+        monkeypatch.setattr(Declaring, "field", name)
+        original, copy = (hpc_coevo.optimiser("declaring", size=8, goal="max") for _ in range(2))
+        original.tell(original.ask().sum(axis=1))
+        copy.restore(original.state())
+        assert copy.ask().tolist() == original.ask().tolist()
+
+
+@pytest.mark.parametrize("value", [None, {"a": 1}, [[1], [1, 2]], (1, 2), [np.zeros(2)], {1}])
+def test_a_field_that_cannot_be_saved_is_refused_at_once(declaring, monkeypatch, value):
+    monkeypatch.setattr(Declaring, "first_value", value)
+    with pytest.raises(hpc_coevo.UserError, match=r"declaring's state\.count cannot be"):
+        hpc_coevo.check(declaring)
+
+
+def test_an_attribute_called_population_is_not_called(declaring, tmp_path):
+    hpc_coevo.run(declaring | {"job.save_population": True}, tmp_path)
+    assert len(list(tmp_path.glob("population*/**/*.h5"))) == 1
+
+
+def test_a_users_class_is_checked_even_if_it_declares_state():
+    class Outside(Declaring):
+        state: object
+
+        def ask(self):
+            return [[2] * 8]
+
+    with pytest.raises(hpc_coevo.UserError, match="must be 0 or 1"):
+        hpc_coevo.check(BITS | {"algorithm": Outside})
+
+
+@pytest.mark.usefixtures("declaring")
+def test_a_failure_without_a_folder_carries_its_traceback(monkeypatch):
+    monkeypatch.setattr(Declaring, "tell", lambda self, solutions, fitness: 1 / 0)
+    with pytest.raises(
+        hpc_coevo.RunsFailed, match=f"(?s)Traceback.*{re.escape(__file__)}"
+    ) as error:
+        hpc_coevo.optimise(np.sum, algorithm="declaring", size=8, goal="max")
+    assert "(see" not in str(error.value)
+
+
+def test_the_keywords_of_a_replaced_class_are_unused_and_not_unknown():
+    with pytest.warns(UserWarning, match=r"no run has a use for search\.flips"):
+        hpc_coevo.check(ROOT / "examples/climber/experiment.toml", {"algorithm": "random"})
+    sweeping = BITS | {"algorithm": Sampler, "sweep": {"search.count": [1, 2]}}
+    with pytest.raises(hpc_coevo.UserError, match=r"did you mean search\.count"):
+        hpc_coevo.check(sweeping, {"algorithm": "ga", "search.cont": 1})
+
+
+def test_a_keyword_that_shares_a_name_with_ours_is_never_dropped():
+    class Sized(Sampler):
+        def __init__(self, space, rng, seed=0, size=1):
+            self.space, self.count = space, seed + size
+
+    box = {"bounds": [1, 2], "goal": "min"}
+    sizes = {"problem.size": 2, "search.size": 3}
+    assert hpc_coevo.optimiser(Sized, seed=10, **box, **sizes).ask().shape == (13, 2)
+    with pytest.raises(hpc_coevo.UserError, match=r"size could mean problem\.size or your"):
+        hpc_coevo.optimise(np.sum, algorithm=Sized, size=2, **box)
