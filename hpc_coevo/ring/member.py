@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpc_coevo.arrays import Floats
-from hpc_coevo.nets.interface import Role
+from hpc_coevo.errors import UserError
+from hpc_coevo.nets.interface import ROLES, Role
 
 _HEADER = np.dtype(
     [
@@ -18,6 +19,12 @@ _HEADER = np.dtype(
     ]
 )
 _HEADER_FLOATS = _HEADER.itemsize // 4
+
+
+def require_role(role: Role) -> None:
+    """Refuse a misspelt role, which would otherwise be taken for the other one."""
+    if role not in ROLES:
+        raise UserError(f'a role is "encoder" or "decoder", not {role!r:.60}')
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Member:
     @classmethod
     def of(cls, encoder: Floats, decoder: Floats, **header: float) -> "Member":
         """A new member with these networks and fields, such as `generation`."""
-        buffer = np.concatenate([np.zeros(_HEADER_FLOATS, np.float32), encoder, decoder])
+        buffer = np.concatenate([np.zeros(_HEADER_FLOATS), encoder, decoder], dtype=np.float32)
         return cls(buffer, len(encoder))._stamped(header)
 
     def _stamped(self, header: dict[str, float]) -> "Member":
@@ -65,5 +72,6 @@ class Member:
 
     def network(self, role: Role) -> Floats:
         """A view of the encoder's or the decoder's parameters."""
+        require_role(role)
         middle = _HEADER_FLOATS + self.encoder_size
         return self.buffer[_HEADER_FLOATS:middle] if role == "encoder" else self.buffer[middle:]

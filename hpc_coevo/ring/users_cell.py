@@ -5,15 +5,20 @@ import io
 import pickle
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from hpc_coevo.arrays import State
-from hpc_coevo.errors import UserError, users_traceback
-from hpc_coevo.randomness import seed_global_generators
+from hpc_coevo.arrays import Floats, Indices, State
+from hpc_coevo.errors import UserError
+from hpc_coevo.guarding import guarded_call
+from hpc_coevo.nets.interface import ROLES, Role
+from hpc_coevo.randomness import GLOBAL_SEEDS
 from hpc_coevo.ring.cell import Cell, CellContext, Report
+from hpc_coevo.ring.checked_engine import CheckedEngine
+from hpc_coevo.ring.coevolution import CoevolvingCell
 from hpc_coevo.ring.member import Member
 
 _SAVED_AS = "users_attributes"
@@ -21,6 +26,25 @@ _SAVED_AS = "users_attributes"
 
 def _checksums(members: Sequence[Member]) -> list[int]:
     return [zlib.crc32(member.buffer.data) for member in members]
+
+
+def _is_number(value: Any) -> bool:
+    """NumPy's and torch's scalars count too."""
+    return hasattr(value, "__float__") and np.ndim(value) == 0
+
+
+def _read_only(rows: Indices) -> Indices:
+    view = rows.view()
+    view.flags.writeable = False
+    return view
+
+
+def _protected(context: CellContext, engine: CheckedEngine) -> CellContext:
+    """The context for the user's cell. All cells share the data's split, so none may shuffle it."""
+    data = context.data
+    train, validation, test = map(_read_only, [data.train, data.validation, data.test])
+    data = replace(data, train=train, validation=validation, test=test)
+    return replace(context, engine=engine, data=data)
 
 
 class UsersCell(Cell):
@@ -33,48 +57,103 @@ class UsersCell(Cell):
         number: int,
         context: CellContext,
     ) -> None:
-        self._name, self.number, self.context = name, number, context
-        self._cell: Cell = self._guarded(0, build, number, context)
+        self._name, self.number = name, number
+        self._engine = CheckedEngine(context.engine, context.data.rows.shape)
+        self.context = _protected(context, self._engine)
+        self._cell: Cell = self._guarded(0, build, number, self.context)
         if not hasattr(self._cell, "monitored"):
             raise UserError(f"{name}.__init__ must call super().__init__(number, context)")
-        self.neighbourhood, self.chosen_by = self._cell.neighbourhood, self._cell.chosen_by
-        self.member, self.monitored = self._cell.member, self._cell.monitored
+        self.neighbourhood = context.ring.neighbourhood(number)
+        self.chosen_by = self._cell.chosen_by
+        self.monitored = self._engine.checked_rows(self._cell.monitored, "self.monitored")
+        self._check_attributes(f"{name}.__init__")
+        self.member = self._cell.member
+        if isinstance(self._cell, CoevolvingCell):
+            self._check_each_offspring(self._cell)
+        self._ours_as_built = self._our_attributes()
 
     def _guarded(self, generation: int, function: Callable[..., Any], *arguments: Any) -> Any:
         rng = self.context.seeds.stream("global generators", self.number, generation)
-        seed_global_generators(int(rng.integers(2**32)))
-        try:
-            return function(*arguments)
-        except UserError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise UserError(f"{self._name} raised:\n{users_traceback(error).rstrip()}") from None
+        return guarded_call(self._name, int(rng.integers(GLOBAL_SEEDS)), function, *arguments)
+
+    def _check_each_offspring(self, cell: CoevolvingCell) -> None:
+        users_offspring, what = cell.offspring, f"what {self._name}.offspring returns"
+
+        def offspring(role: Role, *arguments: Any, **keywords: Any) -> Floats:
+            child = users_offspring(role, *arguments, **keywords)
+            return self._engine.checked_network(role, child, what)
+
+        vars(cell)["offspring"] = offspring
+
+    def _check_member(self, member: Any, message: str) -> None:
+        sizes = [self._engine.size(role) for role in ROLES]
+        if not isinstance(member, Member) or [len(member.network(r)) for r in ROLES] != sizes:
+            raise UserError(
+                f"{message} a Member whose networks have {sizes[0]:,} and {sizes[1]:,} parameters"
+            )
+
+    def _check_attributes(self, caller: str) -> None:
+        """The ring reads some attributes only once, so it could not follow a change to them."""
+        cell = self._cell
+        if not np.array_equal(cell.neighbourhood, self.neighbourhood):
+            raise UserError(
+                f"{caller} changed self.neighbourhood, which ring.radius and ring.topology fix; "
+                "choose among `members` instead"
+            )
+        for name in "number", "monitored", "chosen_by":
+            if not np.array_equal(getattr(cell, name), getattr(self, name)):
+                raise UserError(f"{caller} changed self.{name}, which must stay as it is")
+        self._check_member(cell.member, f"{caller} must set self.member to")
+        rows = self._engine.checked_rows(cell.rows, "self.rows")
+        if not isinstance(cell.rows, np.ndarray):
+            cell.rows = rows
+
+    def _check_report(self, report: Any, caller: str) -> None:
+        if not isinstance(report, Report):
+            raise UserError(f"{caller} must return a hpc_coevo.Report, not {report!r:.60}")
+        for field, value in report._asdict().items():
+            if not _is_number(value):
+                raise UserError(f"{caller} reported {field}={value!r:.60}, which is no number")
+            if field.endswith("_parent") and value not in self.neighbourhood:
+                raise UserError(
+                    f"{caller} reported {field}={value}; a parent is the number of a cell in "
+                    f"self.neighbourhood, which is {self.neighbourhood}"
+                )
 
     def advance(self, members: Sequence[Member], elapsed: float) -> Report:
         before, generation = _checksums(members), self.member.generation + 1
-        report = self._guarded(generation, self._cell.advance, members, elapsed)
+        report: Report = self._guarded(generation, self._cell.advance, members, elapsed)
         new, advance = self._cell.member, f"{self._name}.advance"
         if _checksums(members) != before:
             raise UserError(f"{advance} changed a member that others can see; use member.changed()")
-        if not isinstance(new, Member) or new.buffer.shape != self.member.buffer.shape:
-            raise UserError(f"{advance} must set self.member to a Member with networks of one size")
+        self._check_attributes(advance)
         if new.generation != generation:
             raise UserError(
                 f"{advance} left a member of generation {new.generation}, and {generation} was "
                 "due; give it generation=self.member.generation + 1"
             )
-        if not isinstance(report, Report):
-            raise UserError(f"{advance} must return a hpc_coevo.Report, not {report!r:.60}")
+        self._check_report(report, advance)
         self.member = new
         return report
 
     def _users_attributes(self) -> dict[str, Any]:
-        """Those that no class of ours has declared. Ours are saved as plain arrays, or rebuilt."""
+        """All but those of ours that are still as they were built."""
+        attributes = dict(vars(self._cell))
+        for name, built in self._ours_as_built.items():
+            if attributes.get(name) is built:
+                attributes.pop(name, None)
+        attributes.pop("member", None)  # it is saved as a plain array
+        return attributes | {"rows": self._cell.rows}  # they may have been changed in place
+
+    def _our_attributes(self) -> dict[str, Any]:
+        """Those that a class of ours has declared. They are saved as plain arrays, or rebuilt."""
         classes = (
             kind for kind in type(self._cell).__mro__ if kind.__module__.startswith("hpc_coevo.")
         )
         ours = {name for kind in classes for name in inspect.get_annotations(kind)}
-        return {name: value for name, value in vars(self._cell).items() if name not in ours}
+        if isinstance(self._cell, CoevolvingCell):
+            ours.add("offspring")  # see `_check_each_offspring`
+        return {name: value for name, value in vars(self._cell).items() if name in ours}
 
     def _rebuilt(self) -> list[Any]:
         """What a resumed run has again anyway, so that a reference to it is all that is saved."""
@@ -102,6 +181,8 @@ class UsersCell(Cell):
             def persistent_load(self, place: Any) -> Any:
                 return rebuilt[place]
 
+        for name in vars(self._cell).keys() - self._ours_as_built.keys():
+            del vars(self._cell)[name]  # the cell may have deleted it since it was built
         self._cell.restore(state)
         vars(self._cell).update(Unpickler(io.BytesIO(state[_SAVED_AS].tobytes())).load())
         self.member = self._cell.member
