@@ -10,6 +10,8 @@ Summary = dict[str, float | int | bool | str]
 
 
 class Progress(NamedTuple):
+    """How far a run is: `done` of `total` generations or evaluations, and a line to show."""
+
     done: int
     total: int
     note: str
@@ -17,6 +19,8 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a finished run leaves for its result file: single values, and arrays."""
+
     summary: Summary
     arrays: State  # by their paths in the result file
 
@@ -28,7 +32,8 @@ class Algorithm(Protocol):
     lockstep: bool  # whether all parts, on all ranks, take each step together
 
     @property
-    def finished(self) -> bool: ...
+    def finished(self) -> bool:
+        """Whether this process has no more steps to take."""
 
     def start(self, saved: Mapping[int, State]) -> None:
         """Begin; parts without a saved state begin afresh."""
@@ -45,10 +50,19 @@ class Algorithm(Protocol):
     def state(self, part: int) -> State:
         """All that `start` needs to go on from here."""
 
-    def progress(self) -> Progress: ...
+    def progress(self) -> Progress:
+        """How far it is, for progress bars and `status`."""
 
     def withdraw_doubtful(self) -> int | None:
-        """After a stop or an error: the last position that it cannot have spoilt, if not all."""
+        """Forget the evaluations that a stop or an error may have spoilt.
+
+        A signal also reaches the programs that a fitness starts, and a file that it reads may
+        change during the run. The fitness can then return a wrong value without failing.
+
+        Returns:
+            The `position` just before the first such evaluation, so that checkpoints from after
+            it can be dropped. None if no evaluation is in doubt.
+        """
 
     def close(self) -> None:
         """Take no more steps."""

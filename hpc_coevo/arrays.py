@@ -29,6 +29,7 @@ def checksum_of(array: Array) -> int:
 
 
 def nest(prefix: str, state: State) -> State:
+    """The arrays with `prefix/` before each name, so that several states can share one."""
     return {f"{prefix}/{name}": value for name, value in state.items()}
 
 

@@ -21,10 +21,12 @@ def is_problem(value: Any) -> bool:
 
 
 def is_real(problem: Any) -> bool:
+    """Whether an `ioh` problem takes real values."""
     return bool(np.asarray(problem.bounds.lb).dtype.kind == "f")
 
 
 def space_of(problem: Any) -> Space:
+    """The size, goal and bounds of an `ioh` problem."""
     about, low, high = problem.meta_data, np.array(problem.bounds.lb), np.array(problem.bounds.ub)
     goal: Goal = "max" if about.optimization_type.name == "MAX" else "min"
     if is_real(problem):
@@ -51,6 +53,7 @@ def target_of(problem: Any) -> float | None:
 
 
 def wraps_a_function(problem: Any) -> bool:
+    """Whether an `ioh` problem was made from the user's own function."""
     return "Wrapped" in type(problem).__name__
 
 

@@ -24,6 +24,8 @@ class Space(abc.ABC):
     >>> space = BitSpace(4, "min")
     >>> space.random(3, np.random.default_rng(1)).shape
     (3, 4)
+    >>> space.empty()
+    array([], shape=(0, 4), dtype=uint8)
     >>> space.scores(np.array([2.0, np.nan])).tolist()
     [-2.0, -inf]
     """
@@ -49,6 +51,10 @@ class Space(abc.ABC):
     @abc.abstractmethod
     def random(self, count: int, rng: np.random.Generator) -> Array:
         """Solutions that are drawn uniformly, shape (count, size)."""
+
+    def empty(self) -> Array:
+        """A batch of no solutions, shape (0, size), of the type that `random` gives."""
+        return self.from_users(np.empty((0, self.size)))
 
     @abc.abstractmethod
     def contains(self, solutions: Array) -> Array:
@@ -79,6 +85,9 @@ class BitSpace(Space):
     def random(self, count: int, rng: np.random.Generator) -> Array:
         strings = rng.integers(2, size=(count, self.size), dtype=np.uint8)
         return self.for_users(strings) if self.draws_for_users else strings
+
+    def empty(self) -> Array:
+        return self.for_users(super().empty()) if self.draws_for_users else super().empty()
 
     def contains(self, solutions: Array) -> Array:
         return np.asarray((solutions == 0) | (solutions == 1))
@@ -120,12 +129,14 @@ class RealSpace(Space):
 
 
 def require_bits(space: Space, method: str) -> BitSpace:
+    """The space if it is of bits; otherwise a `UserError` that names the method."""
     if not isinstance(space, BitSpace):
         raise UserError(f"{method} needs bits, and this problem has real values")
     return space
 
 
 def require_reals(space: Space, method: str) -> RealSpace:
+    """The space if it is of real values; otherwise a `UserError` that names the method."""
     if not isinstance(space, RealSpace):
         raise UserError(f"{method} needs real values, and this problem has bits")
     return space

@@ -7,6 +7,7 @@ from hpc_coevo.errors import UserError
 
 
 def main() -> None:
+    """The `hpc-coevo` command. Expected errors become one message and an exit status."""
     # OpenBLAS starts a thread for every core as it loads; job.threads raises this again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from hpc_coevo.cli.commands import app

@@ -31,6 +31,7 @@ def _print_some(lines: Sequence[str]) -> None:
 
 
 def status(rows: Sequence["RunStatus"], as_json: bool) -> None:
+    """Print how many runs are in each state, and which are running, stopped or failed."""
     if as_json:
         counts = Counter(row.state for row in rows)
         print(json.dumps({"counts": counts, "runs": [row._asdict() for row in rows]}))
@@ -69,6 +70,7 @@ def _duration(seconds: float) -> str:
 
 
 def estimates(rows: Sequence["Estimate"]) -> None:
+    """Print the time, memory and disk space that `check` has estimated."""
     for row in rows:
         print(
             f"{row.label}: {counted(row.runs, 'run')} of up to {_duration(row.seconds)} on "
@@ -82,6 +84,7 @@ def estimates(rows: Sequence["Estimate"]) -> None:
 
 
 def dry_run(submitted: "Submitted") -> None:
+    """Print the runs and the job scripts that `submit` would send, and their cost."""
     for run in submitted.runs:
         print(run.id, run.title)
     for number, script in enumerate(submitted.scripts, 1):

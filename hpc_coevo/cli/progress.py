@@ -46,6 +46,7 @@ class Display:
 
 @contextlib.contextmanager
 def display() -> Iterator[Display]:
+    """An event sink: progress bars for one process on a terminal, and otherwise plain lines."""
     if not sys.stdout.isatty() or launched().size > 1:
         yield Display()
         return

@@ -20,7 +20,11 @@ _FAR = 3  # a label lies more than so many ranges of its column from the column'
 
 
 def usual_count(rows: Sequence[Row]) -> int:
-    """How many cells are filled in most rows; of equally common counts, the later one."""
+    """How many cells are filled in most rows; of equally common counts, the later one.
+
+    >>> usual_count([Row(1, ["Rainfall", ""]), Row(2, ["1", "2"]), Row(3, ["3", "4"])])
+    2
+    """
     return Counter(len(filled(row.cells)) for row in reversed(rows)).most_common(1)[0][0]
 
 
@@ -28,6 +32,10 @@ def without_titles(rows: list[Row], spaced: bool) -> list[Row]:
     """The rows from the header on or, if there is none, from the first row of data.
 
     If cells are `spaced`, each word of a title is a cell, so it can be wider than the table.
+
+    >>> rows = [Row(1, ["Rainfall"]), Row(2, ["may", "june"]), Row(3, ["1", "2"])]
+    >>> without_titles(rows, spaced=False)[0]
+    Row(line=2, cells=['may', 'june'])
     """
     usual = usual_count(rows)
     least = min(usual, max(usual - 1, 2))  # a header may lack the name of the row labels
@@ -55,7 +63,11 @@ def without_titles(rows: list[Row], spaced: bool) -> list[Row]:
 
 
 def _is_prose(words: list[str]) -> bool:
-    """Whether the words are mostly text, or begin as "Date: 2024" does."""
+    """Whether the words are mostly text, or begin as "Date: 2024" does.
+
+    >>> _is_prose(["Rain", "in", "2024"]), _is_prose(["Oslo", "3", "4"])
+    (True, False)
+    """
     return 2 * sum(map(is_text, words)) > len(words) or words[0].endswith(":")
 
 
@@ -69,7 +81,11 @@ def _is_in_order(values: Doubles) -> bool:
 
 
 def _is_scale(values: Doubles) -> bool:
-    """Whether the values are in order, and are years, evenly spaced or very many."""
+    """Whether the values are in order, and are years, evenly spaced or very many.
+
+    >>> [_is_scale(np.array(row)) for row in ([1990, 2005], [400, 450, 500], [1, 3, 5])]
+    [True, True, False]
+    """
     if not _is_in_order(values):
         return False
     are_years = ((values >= _FIRST_YEAR) & (values <= _LAST_YEAR) & (values % 1 == 0)).all()
@@ -82,7 +98,14 @@ def _is_scale(values: Doubles) -> bool:
 
 @np.errstate(all="ignore")
 def _could_be_labels(rows: list[Row]) -> bool:
-    """Whether the numbers of the first row could be the columns' names, such as years."""
+    """Whether the numbers of the first row could be the columns' names, such as years.
+
+    >>> data = [Row(2, ["12", "7"]), Row(3, ["9", "11"])]
+    >>> _could_be_labels([Row(1, ["1990", "2000"]), *data])
+    True
+    >>> _could_be_labels([Row(1, ["10", "8"]), *data])
+    False
+    """
     numeric = [at for at, cell in enumerate(rows[0].cells) if is_number(cell)]
     if not numeric:
         return False
@@ -102,9 +125,13 @@ def _could_be_labels(rows: list[Row]) -> bool:
     above_fractions = (np.mean(below % 1 != 0, axis=0) > 0.5).all()
     far_off = abs(first - below.mean(axis=0)) > _FAR * np.ptp(below, axis=0)
     signs = [
+        # 0, 1 above 0.3, 7
         in_digits and is_pandas_header and (out_of_range.any() or (below % 1 != 0).any()),
+        # 3, 7 above 0.3, 7.5
         in_digits and above_fractions and _is_in_order(first),
+        # 1990, 2000 above 12, 7
         _is_scale(first) and 2 * sum(map(_is_scale, below)) < len(below),
+        # 450.5, 632.8 above values near 1
         _is_in_order(first) and far_off.all(),
     ]
     return any(signs)
@@ -114,6 +141,13 @@ def has_header(where: str, rows: list[Row], given_columns: Sequence[str | int]) 
     """Whether the first of `rows` names the columns. Raises if that cannot be told.
 
     `given_columns` are those that the user's settings speak of, by name or number.
+
+    >>> has_header("rain.csv", [Row(1, ["may", "june"]), Row(2, ["1.5", "2.5"])], [])
+    True
+    >>> has_header("rain.csv", [Row(1, ["3.5", "0.5"]), Row(2, ["1.5", "2.5"])], [])
+    False
+    >>> has_header("rain.csv", [Row(1, ["", "0", "1", "2"]), Row(2, ["a", "7", "3", "5"])], [])
+    True
     """
     line, first = rows[0]
     words = filled(first)

@@ -17,6 +17,8 @@ SAMPLE_ROWS = 200  # that decide the layout
 
 @dataclass(frozen=True)
 class Layout:
+    """Where the table is in a text file, and which of its columns are read."""
+
     where: str  # the file, for messages
     first_line: int  # of the table: its header, if it has one
     lines_above_data: int

@@ -17,6 +17,8 @@ _COMMENT = re.compile(r"\s*##?( |\s*$)")  # not #N/A, #ff0000, or a column that 
 
 
 class Row(NamedTuple):
+    """The cells of one row of a text table, and its line in the file."""
+
     line: int
     cells: list[str]
 

@@ -1,6 +1,5 @@
 """From a run's settings to its algorithm, which is where bad files and networks come to light."""
 
-import itertools
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -24,7 +23,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What a search needs to evaluate the user's fitness. A mere trial of it needs none of this."""
+    """What a search needs to evaluate the user's fitness in a real run.
+
+    The defaults do for an algorithm that is built only to check its inputs or to time it.
+
+    Attributes:
+        folder: Where the journal of slow evaluations goes.
+        log: Records the files that the fitness uses.
+        stop: Says whether a signal has come.
+        ranks: The other MPI ranks, if they are to evaluate.
+    """
 
     folder: Folder | None = None
     log: UsageLog | None = None
@@ -33,7 +41,10 @@ class Surroundings:
 
 
 def build(run: Run, world: World, surroundings: Surroundings | None = None) -> Algorithm:
-    """The libraries that a family needs are imported here, since they are slow to load."""
+    """This rank's share of the run, ready for `start`.
+
+    The libraries that a family needs are imported here, since they are slow to load.
+    """
     settings, seeds = run.settings, Seeds(run.settings.header.seed, run.trial)
     patience = max(USUAL_PATIENCE, settings.job.stall_seconds)  # while reading and compiling
     with running(settings.users_code()), world.waiting_up_to(patience):
@@ -63,9 +74,8 @@ def _build_search(
             )
         return Evaluator(problem, chosen.target, settings.search, backend)
 
-    evaluators = list(
-        itertools.starmap(evaluator, enumerate([*settings.earlier, settings.problem]))
-    )
+    problems = [*settings.earlier, settings.problem]
+    evaluators = [evaluator(stage, problem) for stage, problem in enumerate(problems)]
     if settings.transfer is None:
         from hpc_coevo.search.run import SearchRun
 

@@ -24,11 +24,14 @@ from hpc_coevo.store.folder import Folder
 _FIRST_BEAT = 0.5  # so that `status` soon shows progress
 _LONGEST_BEAT = 10.0  # thousands of jobs may be writing to one file system
 _SILENCE = 120.0  # after which a claim from another machine is taken for dead
-_FITS_IN_A_BLOCK = 600  # characters, even if each is escaped
+
+# On a full disk, an error is cut to so many characters. JSON's usual escape takes 6 bytes, so
+# they fit in the one disk block of 4,096 bytes that the claim already has.
+_SHORT_ERROR_LENGTH = 600
 
 
 def _birth(pid: int) -> float | None:
-    """With the pid it identifies a live process, even after the pid is reused."""
+    """When a live process began, in seconds after boot. It tells a reused pid from the first."""
     try:
         process = psutil.Process(pid)
         age = process.create_time() - psutil.boot_time()
@@ -38,6 +41,7 @@ def _birth(pid: int) -> float | None:
 
 
 def is_alive(claim: dict[str, Any] | None, queue: Queue) -> bool:
+    """Whether the process that wrote this claim seems to be still working on the run."""
     if not claim or claim["stopped"]:
         return False
     if claim["host"] == socket.gethostname():
@@ -49,7 +53,7 @@ def is_alive(claim: dict[str, Any] | None, queue: Queue) -> bool:
 
 
 class RunState:
-    """The small files under `state/` that tell of one unfinished run."""
+    """The claim, the failure and the log of one unfinished run: small files under `state/`."""
 
     def __init__(self, folder: Folder, run: str) -> None:
         self._claim = folder.state(f"{run}.claim")
@@ -58,13 +62,17 @@ class RunState:
         self.progress, self.stopped = "starting", False
 
     def claim(self) -> dict[str, Any] | None:
+        """What the last process to work on the run wrote of itself, if there was one."""
         return read_json(self._claim)  # type: ignore[no-any-return]
 
     def failure(self) -> str | None:
+        """The run's first error, or None if it has not failed."""
         if not self._failure.exists():
             return None
         error = read_json(self._failure)
-        return error if isinstance(error, str) else "it failed, and the disk would not take why"
+        if not isinstance(error, str):
+            return "it failed, and the reason could not be written to the disk"
+        return error
 
     def _write_claim(self, overwrite: bool = True) -> bool:
         claim = {
@@ -124,9 +132,10 @@ class RunState:
             if not self._failure.exists():
                 self._claim.replace(self._failure)
                 with self._failure.open("r+b") as file:
-                    file.write(json.dumps(error[:_FITS_IN_A_BLOCK]).encode())
+                    file.write(json.dumps(error[:_SHORT_ERROR_LENGTH]).encode())
                     file.truncate()
 
     def clear(self) -> None:
+        """Remove all three files."""
         for path in self._claim, self._failure, self.log:
             path.unlink(missing_ok=True)

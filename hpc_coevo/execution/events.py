@@ -1,4 +1,4 @@
-"""What the runs tell whoever started them."""
+"""What the runs report to whoever started them."""
 
 import sys
 import time
@@ -14,6 +14,8 @@ _LONGEST_SILENCE_SECONDS = 300
 
 
 class Event(NamedTuple):
+    """One piece of news, about a run or about the whole experiment."""
+
     kind: EventKind
     text: str
     run: str = ""  # its id
@@ -32,7 +34,7 @@ class Event(NamedTuple):
         return ": ".join(filter(None, [self.title, kind, self.text]))
 
 
-EventSink = Callable[[Event], None]
+EventSink = Callable[[Event], None]  # where a function takes one, it is called `emit`
 
 
 class LogLines:

@@ -9,7 +9,10 @@ from hpc_coevo.config.settings import Run, Settings
 
 
 def require_dependencies_unchanged(settings: Settings) -> None:
-    """Child programs read the files of `problem.depends_on` whenever they like."""
+    """Raise if a file of `problem.depends_on` has changed since the run was planned.
+
+    Child programs read those files whenever they like, so we cannot check as they are opened.
+    """
     for table in settings.sections().values():
         if isinstance(table, UserFitness):
             for pattern in table.depends_on or ():
@@ -20,10 +23,10 @@ def inputs_key(settings: Settings) -> str:
     """The settings that can turn out wrong only when files are read or networks are built."""
     tables = settings.id_tables()
     training, search = tables.get("training", {}), tables.get("search", {})
-    telling = [tables.get(name) for name in ("algorithm", "data", "model", "problem", "transfer")]
-    telling += [training.get(key) for key in ("loss", "engine", "device")]
-    telling += [str(code.folder) for code in settings.users_code()]
-    return json.dumps([telling, search.get("hidden") if "transfer" in tables else None])
+    inputs = [tables.get(name) for name in ("algorithm", "data", "model", "problem", "transfer")]
+    inputs += [training.get(key) for key in ("loss", "engine", "device")]
+    inputs += [str(code.folder) for code in settings.users_code()]
+    return json.dumps([inputs, search.get("hidden") if "transfer" in tables else None])
 
 
 def representatives(runs: Iterable[Run]) -> list[Run]:

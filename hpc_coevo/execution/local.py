@@ -110,6 +110,7 @@ def run_here(
 
 
 def raise_unless_complete(runs: Sequence[Run], endings: Sequence[Event]) -> None:
+    """Raise `Stopped` if a run was stopped or never began, or else `RunsFailed` if one failed."""
     failed = [event for event in endings if event.kind == "failed"]
     if len(endings) < len(runs) or any(event.kind == "stopped" for event in endings):
         raise Stopped("stopped by a signal; repeat the command to resume")

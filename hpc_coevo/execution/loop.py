@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from hpc_coevo.algorithm import Algorithm, Progress
 from hpc_coevo.config.settings import Job
@@ -12,6 +13,15 @@ from hpc_coevo.store.checkpoints import Checkpoints
 _SHOW_EVERY = 0.1  # seconds; as often as a progress bar is drawn
 _SLOW_STEP = 1.0  # seconds; after such a step, a signal is not left to wait for another
 _CHECKPOINT_SHARE = 0.01  # of the time at most, unless the user has set the interval
+
+
+class _Vote(NamedTuple):
+    """What one rank says after a step. In the result, a flag is set if any rank has set it."""
+
+    stopping: bool  # a signal has come
+    save_due: bool  # it is time for a checkpoint
+    busy: bool  # there are steps left to take
+    slow: bool  # the last step was slow, so the next vote is counted as soon as it is cast
 
 
 def drive(
@@ -44,7 +54,8 @@ def drive(
         next_save = ended + max(job.checkpoint_seconds, affordable)
 
     def vote() -> Ballot:
-        return world.vote(bool(stop), time.monotonic() >= next_save, not algorithm.finished, slow)
+        save_due = time.monotonic() >= next_save
+        return world.vote(*_Vote(bool(stop), save_due, not algorithm.finished, slow))
 
     while True:
         working = not algorithm.finished and (lockstep or not stop)
@@ -60,14 +71,14 @@ def drive(
         if not lockstep and (stop or waiting or time.monotonic() >= next_save):
             save()
         ballot = ballot or vote()  # one that was cast a step ago is usually complete by now
-        result = ballot.poll() if working and not lockstep else ballot.wait(algorithm.idle)
-        if result is None:
+        flags = ballot.poll() if working and not lockstep else ballot.wait(algorithm.idle)
+        if flags is None:
             continue
-        stopping, due, busy, any_slow = result
-        if busy and (stopping or (due and lockstep)):
+        result = _Vote(*flags)
+        if result.busy and (result.stopping or (result.save_due and lockstep)):
             save()
-        if stopping or not busy:
+        if result.stopping or not result.busy:
             algorithm.close()
             show(algorithm.progress())
-            return not busy
-        ballot = None if any_slow or world.size == 1 else vote()
+            return not result.busy
+        ballot = None if result.slow or world.size == 1 else vote()

@@ -23,6 +23,8 @@ _RESULTS_LOOKED_AT = 200  # of other experiments, to explain why none is reused;
 
 @dataclass(frozen=True)
 class Plan:
+    """Which of an experiment's runs are still to be done."""
+
     experiment: Experiment
     wanted: list[Run]  # those of its runs that were asked for
     missing: list[Run]  # those of them that are neither done, running nor queued
@@ -40,6 +42,7 @@ class Plan:
 
 
 def unused_notes(experiment: Experiment) -> list[str]:
+    """A note that names the settings which no run uses, if there are any."""
     return [f"no run has a use for {', '.join(experiment.unused)}"] if experiment.unused else []
 
 

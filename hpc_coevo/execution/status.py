@@ -25,6 +25,8 @@ class RunStatus(NamedTuple):
 
 
 class Standing(NamedTuple):
+    """The state of one run, with its progress or its error."""
+
     state: StateName
     detail: str = ""
     log: Path | None = None

@@ -21,11 +21,14 @@ LAUNCHER_PREFIXES = ("OMPI_COMM_WORLD_", "PMI_", "PMIX_", "SLURM_STEP_")
 
 
 class Launch(NamedTuple):
+    """This process's place among those that `mpiexec` or `srun` started."""
+
     size: int  # how many processes the launcher started
     rank: int  # which of them this is
 
 
 def launched() -> Launch:
+    """Read from the environment, without starting MPI. With no launcher, it is rank 0 of 1."""
     for size, rank in _LAUNCHERS:
         if size in os.environ:
             return Launch(int(os.environ[size]), int(os.environ.get(rank, 0)))
@@ -49,6 +52,7 @@ def _start_mpi() -> None:
 
 @functools.cache
 def current_world() -> World:
+    """All the processes that were launched together. MPI is started only if there are several."""
     size = launched().size
     if size == 1:
         return World()

@@ -32,6 +32,8 @@ def _forget_shared_memory() -> None:
 
 
 class MpiWorld(World):
+    """A `World` of all the ranks that were launched. A wait for a frozen rank ends in an error."""
+
     def __init__(self) -> None:
         self.comm = MPI.COMM_WORLD.Dup()
         self.rank, self.size = self.comm.rank, self.comm.size

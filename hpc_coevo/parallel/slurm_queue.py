@@ -43,6 +43,7 @@ def own_job() -> str | None:
 
 
 def largest_array() -> int:
+    """How many jobs this cluster allows in one array."""
     limits = re.findall(
         r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", slurm("scontrol", "show", "config")
     )

@@ -25,7 +25,7 @@ _START = f"from {__name__} import serve_parent; serve_parent()"
 
 
 class WorkerDied(Exception):
-    pass
+    """A worker's process has ended unasked. The message gives its signal or exit status."""
 
 
 class Worker:
@@ -50,16 +50,22 @@ class Worker:
         )
         theirs.close()
         their_lifeline.close()
-        self._serve: Any = serve
+        self._unsent_serve: Any = serve
         self._ending = threading.Lock()
 
     def give(self, task: Any) -> None:
-        message = pickled((self._serve, task))
+        """Send a task, without waiting for it to be done.
+
+        A message is a pair: the function that serves, and the task. The worker keeps the function
+        from the first message, with whatever it has loaded, so later ones have None in its place.
+        """
+        message = pickled((self._unsent_serve, task))
         with contextlib.suppress(OSError):  # `receive` reports the death
             self.connection.send_bytes(message)
-        self._serve = None
+        self._unsent_serve = None
 
     def receive(self) -> Any:
+        """Wait for the next thing that the worker sends. Raises `WorkerDied` if it has ended."""
         try:
             return self.connection.recv()
         except (EOFError, OSError):
@@ -70,6 +76,7 @@ class Worker:
         raise WorkerDied(f"its process ended with exit status {status}")
 
     def await_exit(self, seconds: float) -> None:
+        """Wait until its process has ended, but no longer than this."""
         wait([self._lifeline], seconds)
 
     def interrupt(self) -> None:
@@ -81,6 +88,7 @@ class Worker:
                 self.process.wait()
 
     def kill(self) -> None:
+        """End the worker at once, and close our ends of its pipes."""
         self.interrupt()
         self.connection.close()
         self._lifeline.close()
@@ -131,6 +139,6 @@ def serve_parent() -> None:
     serve: Any = None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            first, task = connection.recv()
-            serve = serve or first
+            sent_serve, task = connection.recv()
+            serve = serve or sent_serve  # only the first message has it
             serve(task, send)

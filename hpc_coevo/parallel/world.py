@@ -18,6 +18,8 @@ class SharedError(UserError):
 
 
 class StallError(UserError):
+    """A rank has waited too long for another."""
+
     def __init__(self, rank: int, seconds: float, awaited: str) -> None:
         super().__init__(
             f"rank {rank} waited {seconds:.0f} s for {awaited}, so a rank is frozen "
@@ -36,10 +38,16 @@ class Ballot:
         return self._flags
 
     def wait(self, meanwhile: Callable[[], None] = lambda: None) -> list[bool]:
+        """The result, once all ranks have voted. It calls `meanwhile` as it waits."""
         return self._flags
 
 
 class World:
+    """The ranks of one run, and what they do together. All must make the same calls in order.
+
+    This class is a single process, which needs no MPI. `MpiWorld` is the same for several.
+    """
+
     rank, size = 0, 1
     node_rank = 0  # among the ranks on this machine
     library = "none"
@@ -66,6 +74,7 @@ class World:
         """Fill every rank's buffer from the root's."""
 
     def vote(self, *flags: bool) -> Ballot:
+        """Cast this rank's flags, without waiting for the others."""
         return Ballot(list(flags))
 
     def node_array(self, *shape: int) -> Floats:
@@ -76,6 +85,7 @@ class World:
         """Free what `node_array` has given out."""
 
     def hosts(self) -> list[str]:
+        """The names of the machines that the ranks are on."""
         return sorted(set(self.gather_all(socket.gethostname())))
 
     def on_all_ranks(self, work: Callable[[], Value]) -> Value:

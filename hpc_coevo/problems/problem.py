@@ -5,6 +5,8 @@ from hpc_coevo.spaces import Space
 
 
 class Problem:
+    """A space, and a fitness function that takes a batch of its solutions."""
+
     space: Space
     optimum: float | None = None  # or a bound on it, which a run may stop at
 

@@ -11,6 +11,8 @@ EXACT_LIMIT = 2**53  # from here on, not every whole number is a float
 
 
 class Line(NamedTuple):
+    """One line of a problem's file, split into words."""
+
     number: int  # from 1
     words: list[str]
 

@@ -22,6 +22,7 @@ from hpc_coevo.config.autoencoders import (
 )
 from hpc_coevo.config.settings import RingSettings
 from hpc_coevo.data.dataset import Dataset
+from hpc_coevo.jit.pace import KERNEL_OPERATIONS_A_SECOND
 from hpc_coevo.nets.interface import ROLES, Engine, Epoch, Objective, UpdateRule
 from hpc_coevo.randomness import Seeds, draw_key
 from hpc_coevo.ring.member import Member
@@ -29,7 +30,6 @@ from hpc_coevo.ring.member import Member
 _MONITORED_ROWS = 96  # for the history's training error: four chunks, which cost little
 _CENTRED_ROWS = 1000  # their mean is near enough to that of all rows
 _NO_NOISE_KEY = np.uint64(0)
-_OPERATIONS_A_SECOND = 4e10  # of one core in the compiled engine, roughly
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class Cell(abc.ABC):
         rows = training.generations * data.clusters * data.rows_per_cluster
         # A weight takes 6 operations for each row, and about 16 for each step of Adam.
         operations = rows * weights * (6 + 16 / training.batch_size)
-        return min(deadline, operations / _OPERATIONS_A_SECOND)
+        return min(deadline, operations / KERNEL_OPERATIONS_A_SECOND)
 
     def __init__(
         self,

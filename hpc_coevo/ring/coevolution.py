@@ -14,6 +14,7 @@ from hpc_coevo.ring.member import Member
 from hpc_coevo.ring.selection import fitness, tournament, worst
 
 _LOWEST_RATE = 1e-9  # the paper's Gaussian mutation could make a rate negative
+_PARTNER_ROLE: dict[Role, Role] = {"encoder": "decoder", "decoder": "encoder"}
 
 
 class Individual(NamedTuple):
@@ -63,25 +64,26 @@ class CoevolvingCell(Cell):
             for role in ROLES
         }
         rate = self._mutated_rate(rng)  # line 1
-        scores = self._evaluate(parents, rng)[1]  # line 2
+        losses = self._evaluate(parents, rng)[1]  # line 2
         update_rule = UpdateRule(rate, self._training.optimiser == "adam")
         epoch = self.epoch(self._objective, update_rule, rng)
         survivors = {role: list(parents[role]) for role in ROLES}
         finite = []  # for each offspring
-        for role, other in ROLES, ROLES[::-1]:
+        for role in ROLES:
+            other = _PARTNER_ROLE[role]
             choice = rng.integers(len(members), size=epoch.batches)  # lines 5 and 9
             partners = Partners([individual.weights for individual in parents[other]], choice)
-            for place in worst(scores[role], self._ring.offspring):
-                parent = parents[role][tournament(scores[role], self._ring.tournament, rng)]
+            for place in worst(losses[role], self._ring.offspring):
+                parent = parents[role][tournament(losses[role], self._ring.tournament, rng)]
                 child = self.offspring(role, parent.weights, partners, epoch)  # lines 3 to 12
                 finite.append(bool(np.isfinite(child).all()))
                 if finite[-1]:
                     survivors[role][place] = parent._replace(weights=child)
-        losses, scores = self._evaluate(survivors, rng)  # line 13
-        best = tuple(int(np.argmin(scores[role])) for role in ROLES)  # line 14
+        pair_losses, losses = self._evaluate(survivors, rng)  # line 13
+        best = tuple(int(np.argmin(losses[role])) for role in ROLES)  # line 14
         encoder, decoder = survivors["encoder"][best[0]], survivors["decoder"][best[1]]
         diverged = 1 - float(np.mean(finite))
-        if not np.isfinite(losses[best]):
+        if not np.isfinite(pair_losses[best]):
             encoder, decoder, diverged = parents["encoder"][0], parents["decoder"][0], 1.0
         self.member = Member.of(
             encoder.weights,
@@ -91,7 +93,7 @@ class CoevolvingCell(Cell):
             encoder_founder=encoder.founder,
             decoder_founder=decoder.founder,
         )
-        return Report(losses[best], encoder.parent, decoder.parent, diverged)
+        return Report(pair_losses[best], encoder.parent, decoder.parent, diverged)
 
     def _mutated_rate(self, rng: np.random.Generator) -> float:
         rate = self.member["learning_rate"]
@@ -102,7 +104,11 @@ class CoevolvingCell(Cell):
     def _evaluate(
         self, populations: Populations, rng: np.random.Generator
     ) -> tuple[Doubles, dict[Role, Doubles]]:
-        """Algorithm 3: all pairs on one random batch."""
+        """Algorithm 3: all pairs on one random batch.
+
+        Returns:
+            The loss of each pair, with encoders by rows, and by role the loss of each network.
+        """
         size = min(self._training.batch_size, len(self.rows))
         batch = self.rows[rng.choice(len(self.rows), size, replace=False)]
         encoders, decoders = ([one.weights for one in populations[role]] for role in ROLES)

@@ -8,9 +8,10 @@ _CONCEPTS = {"best": np.min, "worst": np.max, "mean": np.mean}
 
 
 def fitness(losses: Doubles, concept: str) -> Doubles:
-    """The fitness of each row; lower is better (Algorithm 3, lines 4 and 5).
+    """One loss for each row, which the paper calls its fitness (Algorithm 3, lines 4 and 5).
 
-    A network that has diverged scores infinity, and is not held against its partners.
+    It is the row's "best", "worst" or "mean" loss, as `concept` says. A network that has diverged
+    gets infinity, and is not held against its partners.
     """
     finite = np.isfinite(losses)
     if not finite.any():
@@ -19,12 +20,12 @@ def fitness(losses: Doubles, concept: str) -> Doubles:
     return np.asarray(_CONCEPTS[concept](counted, axis=1))  # type: ignore[operator]
 
 
-def tournament(scores: Doubles, size: int, rng: np.random.Generator) -> int:
-    """The fittest of `size` different contestants (Algorithm 2, line 3)."""
-    contestants = rng.permutation(len(scores))[:size]
-    return int(contestants[np.argmin(scores[contestants])])
+def tournament(losses: Doubles, size: int, rng: np.random.Generator) -> int:
+    """Of `size` different contestants, the one with the lowest loss (Algorithm 2, line 3)."""
+    contestants = rng.permutation(len(losses))[:size]
+    return int(contestants[np.argmin(losses[contestants])])
 
 
-def worst(scores: Doubles, count: int) -> Indices:
+def worst(losses: Doubles, count: int) -> Indices:
     """The places that offspring take over, the very worst first."""
-    return np.argsort(scores, kind="stable")[::-1][:count]
+    return np.argsort(losses, kind="stable")[::-1][:count]

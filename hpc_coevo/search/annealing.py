@@ -17,6 +17,8 @@ _REMEMBERED = 200  # worsenings; few enough to follow the search as it settles
 
 @dataclass
 class AnnealingState:
+    """The current solution, and the recent worsenings that set the temperature."""
+
     current: Array
     order: Indices  # in which the bits are flipped
     worsenings: Doubles  # the latest ones, overwritten in a circle
@@ -34,7 +36,7 @@ class Annealing:
     def __init__(self, space: Space, rng: np.random.Generator, budget: int) -> None:
         self._space, self._rng, self._budget = require_bits(space, "annealing"), rng, budget
         order = rng.permutation(space.size)
-        self.state = AnnealingState(space.random(0, rng), order, np.zeros(_REMEMBERED))
+        self.state = AnnealingState(space.empty(), order, np.zeros(_REMEMBERED))
 
     def ask(self) -> Array:
         state = self.state

@@ -18,6 +18,7 @@ _SIGMA_SHARE = 0.25  # of the box at the start, unless search.sigma is given
 _MOST_DOUBLINGS = 9  # of the population
 _LARGEST_COST = 1e150  # `cma` squares costs, and takes no infinities
 _ROUNDING = 1e-14  # costs that differ by this share of their size are equal but for rounding
+_BYTES_A_COVARIANCE = 64  # about 8 float64 matrices: itself, its eigenvectors and temporaries
 
 
 class RestartingCma:
@@ -28,7 +29,7 @@ class RestartingCma:
     """
 
     def __init__(self, space: RealSpace, sigma: float | None, width: int, seed: int) -> None:
-        require_memory(64 * space.size**2, "CMA-ES")
+        require_memory(_BYTES_A_COVARIANCE * space.size**2, "CMA-ES")
         self._space, self._width, self._seed = space, width, seed
         self._sigma = sigma / space.span.mean() if sigma else _SIGMA_SHARE
         self._begin(restarts=0)
@@ -38,13 +39,16 @@ class RestartingCma:
             import cma
         rng = np.random.default_rng([self._seed, restarts])
         size = max(2, self._space.size)  # `cma` needs two dimensions
-        population = (4 + int(3 * math.log(size))) * 2 ** min(restarts, _MOST_DOUBLINGS)
+        first_population = 4 + int(3 * math.log(size))  # Hansen's default
+        population = first_population * 2 ** min(restarts, _MOST_DOUBLINGS)
         options = {
             "bounds": [0, 1],
             "popsize": round_up(population, self._width),
             "randn": lambda *shape: rng.standard_normal(shape),
             "seed": math.nan,  # leaves numpy's global generator alone
-            "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,  # its rival draws from that one
+            # Cumulative step-size adaptation. In many dimensions `cma` would choose two-point
+            # adaptation, which draws from numpy's global generator and so could not be resumed.
+            "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,
             # These two stop at absolute differences, which depend on the unit of the fitness.
             "tolfun": 0,
             "tolfunhist": 0,
@@ -102,10 +106,18 @@ class RestartingCma:
 
 @dataclass
 class CmaState:
+    """What a checkpoint of `CmaEs` holds."""
+
     restart: RestartingCma
 
 
 class CmaEs:
+    """The method `cma-es`: the covariance matrix adaptation evolution strategy, for real values.
+
+    Args:
+        sigma: The first step size, in the problem's units; by default a quarter of the box.
+    """
+
     revision = 2  # when to restart no longer depends on the unit of the fitness
     state: CmaState
     rough_seconds = staticmethod(interpreted_seconds)

@@ -11,6 +11,7 @@ from hpc_coevo.config.optimisers import PopulationSize, Search, TournamentSize
 from hpc_coevo.config.section import Count, Positive, Probability, Share, Whole, Width
 from hpc_coevo.config.settings import SearchSettings
 from hpc_coevo.errors import UserError, require_memory
+from hpc_coevo.jit.pace import KERNEL_OPERATIONS_A_SECOND
 from hpc_coevo.nets.interface import UpdateRule
 from hpc_coevo.randomness import draw_key
 from hpc_coevo.search.selection import fittest_unique, tournaments
@@ -20,10 +21,12 @@ if TYPE_CHECKING:
     from hpc_coevo.nets.denoiser import Denoiser
 
 _SIGMA_SHARE = 0.0025  # of the box, unless search.sigma is given; the paper names none
-_OPERATIONS_A_SECOND = 4e10  # of one core in the denoiser's kernels, roughly
+_BYTES_A_VALUE = 32  # of a member or a weight: about four float64 copies are alive at once
 
 
 class DagaSettings(Search):
+    """The `[search]` table of `daga`."""
+
     population: PopulationSize = 1000
     top_fraction: Share = 0.1
     epochs: Count = 25
@@ -37,12 +40,16 @@ class DagaSettings(Search):
 
 
 class RealDagaSettings(DagaSettings):
+    """The same, with the keys that only real values have."""
+
     noise: Literal["gaussian", "mask"] = "gaussian"
     sigma: Positive | None = None
 
 
 @dataclass
 class DagaState:
+    """The population, its scores, and the network that varies it."""
+
     members: Array
     scores: Doubles
     denoiser: "Denoiser"
@@ -69,19 +76,21 @@ class Daga:
         for_each_weight = 4 + 10 * settings.epochs * settings.top_fraction
         weights = run.problem.rough_size * settings.hidden
         evaluations = settings.budget * (1 + len(run.earlier))
-        return evaluations * weights * for_each_weight / _OPERATIONS_A_SECOND
+        return evaluations * weights * for_each_weight / KERNEL_OPERATIONS_A_SECOND
 
     def __init__(self, space: Space, rng: np.random.Generator, settings: DagaSettings) -> None:
         from hpc_coevo.nets.denoiser import Denoiser, corruption
 
         self.space, self.settings, self._rng = space, settings, rng
-        require_memory(32 * space.size * (settings.population + settings.hidden), "DAGA")
+        require_memory(
+            _BYTES_A_VALUE * space.size * (settings.population + settings.hidden), "DAGA"
+        )
         reach = 4 * np.sqrt(6 / (space.size + settings.hidden))  # Glorot's, for sigmoids
         weights = rng.uniform(-reach, reach, (space.size, settings.hidden))
         self.denoiser = Denoiser(weights, min(settings.batch_size, settings.population))
         kind = settings.noise if isinstance(settings, RealDagaSettings) else "flip"
         self._corruption = corruption(kind, settings.corruption)
-        self.state = DagaState(space.random(0, rng), np.empty(0), self.denoiser)
+        self.state = DagaState(space.empty(), np.empty(0), self.denoiser)
 
     def ask(self) -> Array:
         settings, state = self.settings, self.state

@@ -17,6 +17,8 @@ _SECONDS_A_GENE = 1e-8  # of one evaluation, with a built-in problem
 
 
 class GaSettings(Search):
+    """The `[search]` table of `ga`."""
+
     population: PopulationSize = 400
     crossover: Probability = 0.9
     mutation: Probability | None = None  # 1 / size, unless given
@@ -24,11 +26,15 @@ class GaSettings(Search):
 
 
 class RealGaSettings(GaSettings):
+    """The same, with the step size of mutation on real values."""
+
     sigma: Positive | None = None
 
 
 @dataclass
 class GaState:
+    """The population, one member to a row, and its scores."""
+
     members: Array
     scores: Doubles
 
@@ -50,7 +56,7 @@ class Ga:
         self._space, self._rng, self._settings = space, rng, settings
         bytes_a_gene = 32 if isinstance(space, RealSpace) else 6  # with its temporary copies
         require_memory(bytes_a_gene * space.size * settings.population, "the GA")
-        self.state = GaState(space.random(0, rng), np.empty(0))
+        self.state = GaState(space.empty(), np.empty(0))
 
     def ask(self) -> Array:
         count, state = self._settings.population, self.state

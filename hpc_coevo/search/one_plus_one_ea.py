@@ -12,6 +12,8 @@ from hpc_coevo.spaces import Space, require_bits
 
 @dataclass
 class EaState:
+    """The one parent, as a batch that is empty at first, and its score."""
+
     parent: Array
     score: float = -math.inf
 
@@ -24,7 +26,7 @@ class OnePlusOneEa:
 
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space, self._rng = require_bits(space, "one-plus-one-ea"), rng
-        self.state = EaState(space.random(0, rng))
+        self.state = EaState(space.empty())
 
     def ask(self) -> Array:
         if not len(self.state.parent):

@@ -17,6 +17,8 @@ _LONGEST_STEP = 1e6  # on a plateau every step succeeds, and it would overflow
 
 @dataclass
 class EsState:
+    """The one parent, as a batch that is empty at first, its score and the step size."""
+
     parent: Array
     score: float = -math.inf
     step: float = 1.0  # times sigma
@@ -35,7 +37,7 @@ class OnePlusOneEs:
         self._space, self._rng = require_reals(space, "one-plus-one-es"), rng
         self._sigma = sigma or _SIGMA_SHARE * self._space.span
         self._growth = math.exp(1 / math.sqrt(space.size + 1))
-        self.state = EsState(space.random(0, rng))
+        self.state = EsState(space.empty())
 
     def ask(self) -> Array:
         state, space = self.state, self._space

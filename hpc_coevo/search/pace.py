@@ -6,4 +6,5 @@ _SECONDS_AN_EVALUATION = 4e-5  # measured with daga-auto on the built-in problem
 
 
 def interpreted_seconds(run: SearchSettings) -> float:
+    """The seconds that the whole budget takes, for a method's `rough_seconds`."""
     return run.search.budget * _SECONDS_AN_EVALUATION

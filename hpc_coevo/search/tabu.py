@@ -17,6 +17,8 @@ _NO_BIT = -1
 
 @dataclass
 class TabuState:
+    """The current string, the bits that are tabu, and how far the search for a move is."""
+
     current: Array
     order: Indices  # in which the bits are tried
     free_from: Indices  # for each bit, the move from which it may flip again
@@ -37,7 +39,7 @@ class Tabu:
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space, self._rng = require_bits(space, "tabu"), rng
         order, free_from = rng.permutation(space.size), np.zeros(space.size, np.int64)
-        self.state = TabuState(space.random(0, rng), order, free_from)
+        self.state = TabuState(space.empty(), order, free_from)
 
     def ask(self) -> Array:
         state = self.state

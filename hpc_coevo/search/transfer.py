@@ -43,7 +43,8 @@ class TransferRun:
         self._enter(0, denoiser, seconds=0.0)
 
     def _enter(self, stage: int, denoiser: Array | None, seconds: float) -> None:
-        # Counted from the end, so the last problem starts from the same population as its control.
+        # The random streams are counted from the last stage. So the last problem starts from the
+        # same population as in a run without earlier problems, with which it will be compared.
         rng = self._seeds.stream("search", len(self._evaluators) - 1 - stage)
         self._stage, self._search = stage, SearchRun(self._settings, self._evaluators[stage], rng)
         self._search.seconds = seconds
@@ -94,7 +95,7 @@ class TransferRun:
         return Progress(self._stage * budget + done, stages * budget, note)
 
     def withdraw_doubtful(self) -> int | None:
-        positions, before = [], 0
+        positions, before = [], 0  # each stage counts its evaluations from 0
         for evaluator in self._evaluators:
             if evaluator.backend and (first := evaluator.backend.withdraw_doubtful()) is not None:
                 positions.append(before + first)

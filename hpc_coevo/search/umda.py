@@ -14,10 +14,13 @@ from hpc_coevo.spaces import Space, require_bits
 _LEAST_POPULATION = 20  # by default; with fewer, chance alone fixes bits
 _SELECTED_SHARE = 0.25  # of a batch
 _LEARNING_RATE = 0.5  # going only halfway to the selected strings damps that chance too
+_BYTES_A_BIT = 10  # of a batch: a float64 draw, its comparison, and the bit itself
 
 
 @dataclass
 class UmdaState:
+    """The distribution that the next batch is drawn from."""
+
     probabilities: Doubles  # of a one, for each bit
 
 
@@ -39,7 +42,7 @@ class Umda:
     ) -> None:
         self._space, self._rng = require_bits(space, "umda"), rng
         self._population = population or max(_LEAST_POPULATION, math.isqrt(budget))
-        require_memory(10 * self._population * space.size, "UMDA")
+        require_memory(_BYTES_A_BIT * self._population * space.size, "UMDA")
         self.state = UmdaState(np.full(space.size, 0.5))
 
     def ask(self) -> Array:

@@ -21,6 +21,8 @@ class Shape(NamedTuple):
 
 @dataclass
 class JobArray:
+    """Slurm jobs of one shape. Each element is a job, and does its runs in turn."""
+
     shape: Shape
     elements: list[list[Run]] = field(default_factory=list)
     at_once: int = 1

@@ -67,6 +67,7 @@ def submit_experiment(
     dry_run: bool,
     emit: EventSink,
 ) -> Submitted:
+    """Check the runs that are missing, and send them to Slurm unless this is a `dry_run`."""
     plan = make_plan(source, overrides, folder, World())
     largest, node_cpus = _limits(site, dry_run)
     runs = plan.missing

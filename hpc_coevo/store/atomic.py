@@ -64,6 +64,7 @@ def publish(
 
 
 def publish_json(path: Path, value: Any, *, overwrite: bool = True, durable: bool = False) -> bool:
+    """`publish` a value as JSON."""
     return publish(path, json.dumps(value).encode(), overwrite=overwrite, durable=durable)
 
 

@@ -34,6 +34,8 @@ def _is_cut_short(path: str) -> bool:
 
 @dataclass(frozen=True)
 class Folder:
+    """An output folder. Its methods give paths in it by a run's id, or say what it holds."""
+
     root: Path
 
     @classmethod
@@ -41,21 +43,27 @@ class Folder:
         return cls(Path(path).absolute())
 
     def result(self, run: str) -> Path:
+        """The file of a finished run."""
         return self.root / "runs" / f"{run}.h5"
 
     def checkpoints(self, run: str) -> Path:
+        """The folder with all the saved work of an unfinished run."""
         return self.root / "checkpoints" / run
 
     def journal(self, run: str, stage: int) -> Path:
+        """The slow evaluations of a search, for one of its problems."""
         return self.checkpoints(run) / f"evaluations-{stage}.log"
 
     def used_files(self, run: str) -> Path:
+        """The log of the files that the user's code has used."""
         return self.checkpoints(run) / "used-files"
 
     def population(self, run: str, first_cell: int) -> Path:
+        """The individuals of the rank whose block begins at this cell."""
         return self.root / "populations" / run / f"{first_cell}.h5"
 
     def state(self, name: str = "") -> Path:
+        """A claim, a failure or a log; without a name, the folder of them all."""
         return self.root / "state" / name
 
     @property
@@ -63,9 +71,11 @@ class Folder:
         return self.root / "slurm"
 
     def with_result_files(self) -> set[str]:
+        """The runs that have a result file, whole or not."""
         return stems(self.root / "runs", ".h5")
 
     def is_finished(self, run: str) -> bool:
+        """Whether the run has a whole result."""
         return self.result(run).exists() and not _is_cut_short(str(self.result(run)))
 
     def finished(self) -> set[str]:

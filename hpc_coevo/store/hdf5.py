@@ -36,12 +36,14 @@ def to_bytes(
 
 
 def read_array(dataset: h5py.Dataset) -> Array:
+    """A whole dataset, with any strings decoded."""
     if h5py.check_string_dtype(dataset.dtype):
         return np.array(dataset.asstr()[()], str)
     return np.asarray(dataset[()])
 
 
 def read_arrays(group: h5py.Group) -> State:
+    """Every dataset below the group, by its path from there."""
     names: list[str] = []
     group.visit(names.append)
     return {n: read_array(group[n]) for n in names if isinstance(group[n], h5py.Dataset)}

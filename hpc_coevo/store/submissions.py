@@ -16,6 +16,8 @@ _LOG_TAIL = 2**16  # bytes; a job's last start is within them, unless it printed
 
 
 class Submission(NamedTuple):
+    """The Slurm job that a run was sent in, and whether the user has cancelled it."""
+
     job: str
     cancelled: bool
 
@@ -25,10 +27,12 @@ def _records(folder: Folder) -> list[Path]:
 
 
 def job_log(folder: Folder, job: str) -> Path:
+    """The file that gets a Slurm job's output."""
     return folder.slurm / f"{job}.log"
 
 
 def record(folder: Folder, runs_by_job: dict[str, list[str]]) -> None:
+    """Note which runs each newly submitted job holds."""
     path = folder.slurm / "submitted" / f"{time.time_ns()}.json"
     publish_json(path, {"jobs": runs_by_job, "cancelled": []}, durable=True)
 

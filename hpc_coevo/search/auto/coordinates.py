@@ -21,6 +21,8 @@ _LONG = -1  # in a batch's note, where a short trial has its coordinate
 
 @dataclass
 class CoordinateState:
+    """The best solution so far, and how far to step from it."""
+
     rng: np.random.Generator
     parent: Doubles
     steps: Doubles  # one for each coordinate

@@ -20,10 +20,13 @@ _HIDDEN = 16  # units; each can stand for one constraint
 _STEPS = 4  # of training in each turn of its search
 _BATCH = 96  # rows in a step: four of the kernels' chunks
 _DECAY = 0.1  # of the weights, so that it forgets with its table
-_ADAM = UpdateRule(0.03, True, 0.9, 0.99)
+_ADAM = UpdateRule(rate=0.03, beta1=0.9, beta2=0.99)
 # Strings near the best agree in most bits, and it learns their differences faster when centred.
 _CENTRED = 32  # the newest strings, towards whose mean the inputs' origin moves
 _CENTRING = 0.1  # the share of the way that it moves in a turn
+
+_STATE_ROWS = 4  # that `learn` works on: the weights, Adam's two moments, and the gradient
+_SAVED_ROWS = 3  # the gradient starts afresh in each step
 
 
 def signs(bits: Array) -> Floats:
@@ -90,7 +93,7 @@ class Critic:
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self._stack = Stack((size, _HIDDEN, 1), ("relu", "identity"))
         self._packed = PackedStack(self._stack)
-        self._state, self._steps = self._packed.zeros(4), 0
+        self._state, self._steps = self._packed.zeros(_STATE_ROWS), 0
         self._packed.pack(self._stack.initial(rng), self._state[0])
         self._centre = np.zeros((1, size), np.float32)  # taken off every input
         self._table, self._scores = np.zeros((RECENT, size), np.float32), np.zeros(RECENT)
@@ -132,7 +135,7 @@ class Critic:
 
     def state(self) -> State:
         return {
-            "network": np.array([self._flat(packed) for packed in self._state[:3]]),
+            "network": np.array([self._flat(packed) for packed in self._state[:_SAVED_ROWS]]),
             "counts": np.array([self._steps, self.told]),
             "centre": self._centre,
             "strings": self._table > 0,

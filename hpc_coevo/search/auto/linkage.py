@@ -38,6 +38,8 @@ def clusters(rows: Bits, rng: np.random.Generator) -> list[int]:
 
 @dataclass
 class Level:
+    """One population of the pyramid, and its clusters of linked bits as masks."""
+
     members: list[int] = field(default_factory=list)
     masks: list[int] = field(default_factory=list)
     newcomers: int = 0  # since the masks were made

@@ -18,7 +18,7 @@ from hpc_coevo.search.auto.memory import Memory
 from hpc_coevo.spaces import Space
 
 _REDRAWS = 8  # for each bit of the string, before a plateau is given up
-_SWEEPS = 8  # more over the bits, without a gain, while equal flips keep the string moving
+_SWEEPS = 8  # further passes over the bits without a gain, while neutral flips move the string
 _DONORS = 64  # members that are looked at for one that differs
 # Once many climbs are done, one misses little by not waiting for those beside it.
 _FINISHED_FOR_ONE_MORE = 32  # climbs, for each further one that runs at once
@@ -28,6 +28,8 @@ _KNOWN_STEPS = 16  # for each bit, that a climb takes through known strings befo
 
 @dataclass
 class P3State:
+    """The climbs that are under way, and the levels that earlier climbs have filled."""
+
     rng: np.random.Generator
     climbs: Climbs
     pyramid: Pyramid
@@ -35,6 +37,16 @@ class P3State:
 
 
 class P3Search:
+    """Hill climbing, and then mixing of linked bits with the local optima found so far.
+
+    Strings and sets of bits are whole numbers here, so `a ^ b` is the bits in which two strings
+    differ, and `string ^ bits` flips those bits.
+
+    Args:
+        memory: The scores that all searches share; no known string is asked for again.
+        width: How many strings to ask for at a time, at least, while so many are unknown.
+    """
+
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
         self._memory, self._width, self._size = memory, width, space.size
         self.state = P3State(rng, Climbs(int(rng.integers(2**63))), Pyramid(memory, rng))
@@ -60,7 +72,8 @@ class P3Search:
         if wanted and not asked:  # every climb waits for a string of another batch
             asked[self._memory.unseen_from(0, asked)] = None
         strings = list(asked)
-        self._latest = (solutions := self._memory.hand_out(strings)), strings
+        solutions = self._memory.hand_out(strings)
+        self._latest = solutions, strings
         return solutions
 
     def tell(self, solutions: Array, scores: Doubles) -> None:
@@ -156,11 +169,13 @@ class P3Search:
             return
         if top < climb.score:
             return
-        better, changes = top > climb.score, 0
+        better = top > climb.score
+        changes = 0  # the bits flipped by any trial that was no worse
         for trial, score in zip(trials, scores, strict=True):
             if score >= climb.score:
                 changes |= trial ^ climb.string
-        climb.harmless = changes ^ best ^ climb.string  # without those that `best` has made
+        taken = best ^ climb.string  # the bits that `best` flips, all of which are in `changes`
+        climb.harmless = changes ^ taken  # the rest of them
         climb.string, climb.score = best, top
         if climb.phase == MIX:
             climb.gained |= better

@@ -23,8 +23,14 @@ _FAVOUR = 5  # how many times the evaluations of each other search the leader ge
 _FIRST_CLIMB = 20  # evaluations for each bit, at most, for which the first climb counts as ahead
 _WIDEST = 4096  # batches; P3's climbs and the candidates to rank grow with the width
 
+# Rough sizes in memory, for each bit of a string.
+_TABLE_BYTES = 40_000  # two critics' tables of 2,500 float32 rows, and as much again for copies
+_CANDIDATE_BYTES = 400  # for each string of a batch: 16 candidates, in about 6 float32 copies
+
 
 class AutoSettings(Search):
+    """The `[search]` table of `daga-auto`."""
+
     width: Annotated[int, Field(ge=1, le=_WIDEST)] = 1  # batches are multiples of it
 
     @classmethod
@@ -34,6 +40,8 @@ class AutoSettings(Search):
 
 @dataclass
 class PortfolioState:
+    """What the searches share, and how the budget has been divided so far."""
+
     memory: Memory
     searches: tuple[Any, ...]  # the state of each
     clocks: list[int]  # of the searches that are ready, the one with the earliest goes next
@@ -48,8 +56,7 @@ def _searches_for_bits(
     from hpc_coevo.search.auto.sampling import SamplingSearch
     from hpc_coevo.search.auto.surrogate_search import LONGEST_MODELLED, SurrogateSearch
 
-    # Mostly the critics' tables of recent strings, and the candidates that are ranked.
-    require_memory(space.size * (40_000 + 400 * width), "daga-auto")
+    require_memory(space.size * (_TABLE_BYTES + _CANDIDATE_BYTES * width), "daga-auto")
     kinds: list[Any] = [P3Search, SamplingSearch]
     if space.size <= LONGEST_MODELLED and not space.noisy:
         kinds.append(SurrogateSearch)
@@ -67,10 +74,23 @@ def _searches_for_reals(space: RealSpace, width: int, rng: np.random.Generator) 
 
 
 def _saved_part(search: Any) -> Any:
+    """A search either saves itself, by a `state` method, or has its state in a dataclass."""
     return search if callable(search.state) else search.state
 
 
 class DagaAuto:
+    """The method `daga-auto`: several searches take turns, and the leader gets the most.
+
+    On bits these are `P3Search`, `SamplingSearch` and, for short strings without noise,
+    `SurrogateSearch`. On real values they are `CoordinateSearch` and `RestartingCma`.
+
+    Each search has a clock, which its evaluations advance, and the earliest goes next. The
+    leader's clock runs more slowly than the others.
+
+    Args:
+        width: Batches are multiples of it, so that they keep that many workers busy.
+    """
+
     revision = 2  # CMA-ES no longer restarts by the unit of the fitness
     state: PortfolioState
     rough_seconds = staticmethod(interpreted_seconds)

@@ -18,20 +18,27 @@ from hpc_coevo.spaces import Space
 _BATCH = 32  # strings in a turn, and rows in a step of training
 _HIDDEN = 32  # units of the denoiser: one strip of the kernels
 _FIRST_WEIGHTS = 0.01  # at most, so that it starts by drawing nearly uniform strings
-_ADAM = UpdateRule(0.02, True, 0.9, 0.99)
+# A high rate and short averages, since the population that it learns keeps changing.
+_ADAM = UpdateRule(rate=0.02, beta1=0.9, beta2=0.99)
 _DECAY = 0.5  # of the weights; it forgets populations that are gone
 _STEPS = 2  # of training in each turn, which keeps up with the few strings that a turn replaces
-_MASKING = corruption("mask", 0.55)
+_MASKING = corruption("mask", 0.55)  # so many of a parent's bits are hidden, to be drawn anew
 _LEAST_FLIPS = 0.75  # that a sample has on average, however sure the denoiser is
+_MOST_FORCED_CHANCE = 0.25  # of such a flip for one bit, so that very short strings are not random
+_TOURNAMENT = 2  # contestants for each parent, as in DAGA
 _CANDIDATES = 16  # that the critic ranks, for each string that is evaluated
 _TRAINED_SHARE = 0.1  # of the population, as in DAGA
 _WINDOW_SHARE = 0.25  # of the population, in restricted tournament replacement
 _PATIENCE = 25  # evaluations without a gain, for each member, before a restart
-_POPULATIONS = [round(160 * 1.1**restarts) for restarts in range(30)]  # each restart is larger
+_FIRST_POPULATION = 160  # five batches; a small one converges soon, which suits easy problems
+_GROWTH = 1.1  # of the population at each restart, since a larger one is trapped less often
+_MOST_GROWTHS = 29  # to about 2,500 members; each replacement takes longer as it grows
 
 
 @dataclass
 class SamplingState:
+    """The population and its two networks, all of which a restart replaces."""
+
     rng: np.random.Generator
     denoiser: Denoiser
     critic: Critic
@@ -42,6 +49,16 @@ class SamplingState:
 
 
 class SamplingSearch:
+    """A denoiser varies members of the population, and a critic ranks the samples.
+
+    Only the best ranked are evaluated, and each may replace a member that resembles it. When the
+    population stops gaining, the search begins again with a larger one.
+
+    Args:
+        memory: The scores that all searches share; no known string is asked for again.
+        width: Batches are multiples of it.
+    """
+
     def __init__(self, space: Space, memory: Memory, width: int, rng: np.random.Generator) -> None:
         self._space, self._memory, self._rng = space, memory, rng
         self._count = round_up(_BATCH, width)
@@ -51,12 +68,12 @@ class SamplingSearch:
         size = self._space.size
         weights = self._rng.uniform(-_FIRST_WEIGHTS, _FIRST_WEIGHTS, (size, _HIDDEN))
         denoiser, critic = Denoiser(weights, _BATCH, "tanh"), Critic(size, self._rng)
-        return denoiser, critic, self._space.random(0, self._rng), np.empty(0)
+        return denoiser, critic, self._space.empty(), np.empty(0)
 
     @property
     def _is_filling(self) -> bool:
-        population = _POPULATIONS[min(self.state.restarts, len(_POPULATIONS) - 1)]
-        return len(self.state.members) < population
+        growths = min(self.state.restarts, _MOST_GROWTHS)
+        return len(self.state.members) < round(_FIRST_POPULATION * _GROWTH**growths)
 
     def ask(self) -> Array:
         candidates = self._memory.strings(self._candidates())
@@ -71,8 +88,9 @@ class SamplingSearch:
         if self._is_filling:
             return self._space.random(self._count, rng)
         self._train()
-        parents = tournaments(state.scores, _CANDIDATES * self._count, 2, rng)
-        inputs, least_chance = signs(state.members)[parents], min(_LEAST_FLIPS / size, 0.25)
+        parents = tournaments(state.scores, _CANDIDATES * self._count, _TOURNAMENT, rng)
+        inputs = signs(state.members)[parents]
+        least_chance = min(_LEAST_FLIPS / size, _MOST_FORCED_CHANCE)
         samples = state.denoiser.denoise(inputs, _MASKING, draw_key(rng), True, least_chance)
         ranking = np.argsort(-state.critic.rate(signs(samples)), kind="stable")
         return samples.astype(np.uint8)[ranking]

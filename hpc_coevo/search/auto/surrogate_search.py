@@ -33,6 +33,14 @@ _TENURE = 7  # steps at most for which a flip cannot be undone
 _JITTER = 0.5  # at most, of a flip's merit
 _MARGIN = 1e-4  # by which a record must be beaten, in typical slopes
 
+# The rows of a walk's scratch table, which has a column for each bit.
+_FREE_FROM = 0  # the step from which the bit may flip again
+_MERIT = 1  # of flipping it in this step
+
+# A step draws one 64-bit number, and shifts it to get its small random numbers.
+_TENURE_SHIFT = np.uint64(32)
+_FALLBACK_SHIFT = np.uint64(40)
+
 
 @kernel
 def _walk(
@@ -50,15 +58,28 @@ def _walk(
 
     Each step takes the flip with the best change in the critic's rating for its change in height.
     Steps that end above the level get their rating; the rest are left alone.
+
+    Args:
+        slopes: Each walk's plane, shape (walks, size).
+        weights: Of the critic's hidden units, shape (units, size).
+        outputs: Those units' weights in the rating, shape (units,).
+        strings: Where each walk is, as signs, shape (walks, size). It is changed.
+        sums: The hidden units' sums for those strings, shape (walks, units). It is changed.
+        scratch: Room for the rows `_FREE_FROM` and `_MERIT`, each a strip longer than a string.
+        flips: Gets the bit that each step flips, shape (walks, steps).
+        ratings: Gets the critic's rating after each step, in the same shape.
     """
     size = strings.shape[1]
     for walk in range(len(strings)):
-        scratch[0] = 0  # the step from which each bit may flip; the other row is their merits
-        height, rating, jitter = 0.0, 0.0, _JITTER * (walk + 1) / len(strings)
+        scratch[_FREE_FROM] = 0
+        height, rating = 0.0, 0.0  # on the plane, above the record; and by the critic
+        jitter = _JITTER * (walk + 1) / len(strings)  # later walks are more random
         for unit in range(len(outputs)):
             rating += outputs[unit] * max(sums[walk, unit], 0)
         for step in range(flips.shape[1]):
-            draw, direction = subkey(key, walk * flips.shape[1] + step), 1 - 2 * (height > _MARGIN)
+            draw = subkey(key, walk * flips.shape[1] + step)
+            direction = 1 - 2 * (height > _MARGIN)  # 1 for up, -1 for down
+            # The merit of each flip, for a SIMD strip of bits at a time.
             for column in range(0, size, STRIP):
                 change, after = -2.0 * read(strings, walk, column), splat(0.0)
                 for unit in range(len(outputs)):
@@ -66,25 +87,29 @@ def _walk(
                     after += outputs[unit] * if_less(moved, 0.0, 0.0, moved)
                 rise = direction * change * read(slopes, walk, column)
                 merit = (after - rating) / rise * (1.0 + jitter * (2 * uniform(draw, column) - 1))
-                merit = if_less(step, read(scratch, 0, column), -math.inf, merit)
-                store(scratch, (1, column), if_less(0.0, rise, merit, -math.inf))
-            bit, most = int(draw >> np.uint64(40)) % size, -math.inf
+                merit = if_less(step, read(scratch, _FREE_FROM, column), -math.inf, merit)
+                store(scratch, (_MERIT, column), if_less(0.0, rise, merit, -math.inf))
+            # Take the best flip, or a random one if none is allowed.
+            bit, most = int(draw >> _FALLBACK_SHIFT) % size, -math.inf
             for other in range(size):
-                if scratch[1, other] > most:
-                    bit, most = other, scratch[1, other]
+                if scratch[_MERIT, other] > most:
+                    bit, most = other, scratch[_MERIT, other]
             strings[walk, bit], rating = -strings[walk, bit], 0.0
             height += 2 * strings[walk, bit] * slopes[walk, bit]
             for unit in range(len(outputs)):
                 sums[walk, unit] += 2 * strings[walk, bit] * weights[unit, bit]
                 rating += outputs[unit] * max(sums[walk, unit], 0)
             flips[walk, step] = bit
-            scratch[0, bit] = step + 2 + (draw >> np.uint64(32)) % np.uint64(_TENURE)
+            # It stays as it is for the next 1 to `_TENURE` steps.
+            scratch[_FREE_FROM, bit] = step + 2 + (draw >> _TENURE_SHIFT) % np.uint64(_TENURE)
             if height > _MARGIN:
                 ratings[walk, step] = rating
 
 
 @dataclass
 class SurrogateState:
+    """The two models, the record, and how much of the shared memory they have taken in."""
+
     rng: np.random.Generator
     critic: Critic
     plane: LinearSurrogate
