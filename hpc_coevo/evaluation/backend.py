@@ -1,6 +1,7 @@
 """Sharing out a batch for the user's fitness, and putting the answers back in order."""
 
 import math
+import os
 import queue
 import time
 from collections import deque
@@ -21,7 +22,7 @@ from hpc_coevo.evaluation.pools import LocalWorkers, WorkerPool
 from hpc_coevo.identity import watching
 from hpc_coevo.identity.shipping import pickled
 from hpc_coevo.identity.usage_log import UsageLog
-from hpc_coevo.parallel.signals import StopRequest
+from hpc_coevo.parallel.signals import Interrupted, StopRequest
 from hpc_coevo.problems.user import UsersProblem
 
 _TURN_SECONDS = 0.1  # before the run loop gets its turn again
@@ -37,6 +38,14 @@ def _runs_in_children(problem: UsersProblem, job: Job) -> bool:
     from_file = problem.settings.fitness.snapshot is not None
     isolate = from_file if job.isolate is None else job.isolate
     return isolate or job.workers > 1 or problem.settings.timeout_seconds is not None
+
+
+def _has_child_processes() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # it neither waits nor reaps
+    except ChildProcessError:
+        return False
+    return True
 
 
 class UsersFitnessBackend:
@@ -73,7 +82,11 @@ class UsersFitnessBackend:
         self._arrivals: queue.SimpleQueue[Future[Attempt]] = queue.SimpleQueue()
         self._running: dict[Future[Attempt], tuple[range, float]] = {}  # rows, and since when
         self._pace = _TASK_SECONDS  # of the latest evaluations
-        self._exposed: deque[tuple[float, range]] = deque()  # when which evaluations ended
+        # A function from Python may talk to a solver or a pool that was started before the run.
+        self._found_children = self._pool is None and _has_child_processes()
+        # The latest evaluations that a stop could have spoilt unnoticed, and when they ended.
+        self._at_risk: deque[tuple[float, range]] = deque()
+        self._awaits_late_stop = False
 
     def resume(self, solution: Array, number: int) -> None:
         self._watch.succeeded(solution, number)
@@ -123,7 +136,7 @@ class UsersFitnessBackend:
     def _work(self, batch: Batch, target_score: float) -> None:
         if self._pool is None:
             (rows, task), began = self._next_task(batch, target_score), time.perf_counter()
-            self._take(batch, rows, self._caller.attempt(task), began)
+            self._take(batch, rows, self._attempt_here(task), began)
             return
         while batch.waiting and len(self._running) < self._pool.size:
             rows, task = self._next_task(batch, target_score)
@@ -138,9 +151,26 @@ class UsersFitnessBackend:
         rows, began = self._running.pop(future)
         self._take(batch, rows, future.result(), began)
 
-    def _take(self, batch: Batch, rows: range, attempt: Attempt, began: float) -> None:
+    def _relies_on_other_processes(self) -> bool:
+        return self._found_children or watching.has_started_programs()
+
+    def _attempt_here(self, task: Task) -> Attempt | None:
+        """None if a stop has cut it short, lest it wait for ever for a pool that is gone."""
+        try:
+            try:
+                self._stop.interrupts = self._relies_on_other_processes
+                return self._caller.attempt(task)
+            finally:
+                self._stop.interrupts = None
+        except Interrupted:
+            self._stop.interrupts = None
+            return None
+
+    def _take(self, batch: Batch, rows: range, attempt: Attempt | None, began: float) -> None:
         # Our handler hides a signal from a function in this process, but not from its programs.
-        if self._stop and (self._pool or attempt.exposed or attempt.failures):
+        if attempt is None or (
+            self._stop and (self._pool or attempt.failures or self._relies_on_other_processes())
+        ):
             batch.waiting.appendleft(rows)
             return
         answered, now = len(attempt.fitness), time.perf_counter()
@@ -148,11 +178,12 @@ class UsersFitnessBackend:
         batch.fill(rows, attempt)
         self._pace = max((now - began) / answered, 1e-7)
         slow = self._pace > _WORTH_KEEPING_SECONDS
-        if attempt.exposed or (slow and attempt.failures):
-            self._exposed.append((now, batch.numbers(rows)))
-            while self._exposed[0][0] < now - 2 * _SIGNAL_SPREAD_SECONDS:
-                self._exposed.popleft()
-        if self._journal and (slow or attempt.exposed):
+        if attempt.ran_other_process or self._found_children or (slow and attempt.failures):
+            self._awaits_late_stop |= slow or attempt.ran_other_process
+            self._at_risk.append((now, batch.numbers(rows)))
+            while self._at_risk[0][0] < now - 2 * _SIGNAL_SPREAD_SECONDS:
+                self._at_risk.popleft()
+        if self._journal and (slow or attempt.ran_other_process):
             self._journal.add([self._entry(batch, row) for row in rows])
 
     @staticmethod
@@ -163,7 +194,7 @@ class UsersFitnessBackend:
     def _attempt_now(self, task: Task) -> Attempt | None:
         """An evaluation outside the search; None if the run is stopped meanwhile."""
         if self._pool is None:
-            attempt = self._caller.attempt(task)
+            attempt = self._attempt_here(task)
             return None if self._stop else attempt
         future = self._pool.submit(self._assignment, task)
         self._running[future] = range(1), time.perf_counter()
@@ -186,14 +217,14 @@ class UsersFitnessBackend:
 
     def conclude(self) -> None:
         self._watch.conclude()
-        if self._exposed:  # a stop that has cut the last one short may still be on its way to us
+        if self._awaits_late_stop:  # one that has cut the last evaluation short may be on its way
             self._stop.wait(min(_SIGNAL_SPREAD_SECONDS, max(self._pace, _TURN_SECONDS)))
 
     def withdraw_doubtful(self) -> int | None:
         doubtful = set(self._watch.suspects())
         if self._stop:
             since = self._stop.first_at - _SIGNAL_SPREAD_SECONDS
-            doubtful.update(*(numbers for ended, numbers in self._exposed if ended >= since))
+            doubtful.update(*(numbers for ended, numbers in self._at_risk if ended >= since))
         if self._journal and doubtful:
             self._journal.forget(doubtful)
         return min(doubtful, default=None)

@@ -33,15 +33,15 @@ class Attempt(NamedTuple):
 
     fitness: Doubles  # NaN where it failed
     failures: Failures
-    # Whether it involved another process, which a signal may have reached before it reaches us.
-    exposed: bool = False
+    # A signal may have cut that process short, and its value with it, before it reaches us.
+    ran_other_process: bool = False
 
     @classmethod
     def joined(cls, singles: list["Attempt"]) -> "Attempt":
         """Attempts on single rows, as one attempt on all."""
         failures = {row: one.failures[0] for row, one in enumerate(singles) if one.failures}
         fitness = np.concatenate([one.fitness for one in singles])
-        return cls(fitness, failures, any(one.exposed for one in singles))
+        return cls(fitness, failures, any(one.ran_other_process for one in singles))
 
 
 class _UnusableValue(Exception):
@@ -80,7 +80,8 @@ class FitnessCaller:
         fitness, failures = evaluate(task)
         if not self._seeder.task_stands():
             fitness, failures = evaluate(task)
-        return Attempt(fitness, failures, watching.settle())
+        watching.settle()
+        return Attempt(fitness, failures, watching.has_started_programs())
 
     def _call(self, solutions: Array, number: int) -> Doubles | float | str:
         """The fitness of one solution or of a batch, or else why there is none."""

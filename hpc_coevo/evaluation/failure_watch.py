@@ -1,5 +1,7 @@
 """Telling a fitness that fails for some solutions from one that has stopped working."""
 
+import errno
+import os
 from collections.abc import Callable
 
 from hpc_coevo.arrays import Array
@@ -8,6 +10,14 @@ from hpc_coevo.evaluation.calling import Attempt, Failures, Task
 
 _LONG_STREAK = 50  # failures in a row; rare by chance even if four solutions in five fail
 _SUSPICIOUS_STREAK = 10  # at a run's end or at a stop, where it cannot be left to grow
+# No solution is to blame for these, even if a function that remembers its answers still gives one.
+_FAULTS_OF_THE_MACHINE = tuple(
+    os.strerror(code)
+    for code in (
+        *(errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.EIO, errno.ESTALE, errno.EROFS),
+        *(errno.ECONNREFUSED, errno.ENETUNREACH, errno.EHOSTUNREACH),
+    )
+)
 
 
 class FailureWatch:
@@ -58,11 +68,13 @@ class FailureWatch:
         count, cause = len(self._streak), self._first_reason.rstrip()
         if self._known_good is None:
             raise UserError(f"the first {count} evaluations all failed. The first:\n{cause}")
+        advice = "They are not counted: mend the cause, and repeat the command to go on"
+        if any(fault in cause for fault in _FAULTS_OF_THE_MACHINE):
+            raise UserError(f"{count} evaluations in a row failed. {advice}. The first:\n{cause}")
         solution, number = self._known_good
         attempt = self._attempt_now(Task(solution[None], range(number, number + 1)))
         if attempt and attempt.failures:
             raise UserError(
-                f"{count} evaluations in a row failed, and so does one that worked before. They "
-                "are not counted: mend the cause, and repeat the command to go on. The first:\n"
-                f"{cause}"
+                f"{count} evaluations in a row failed, and so does one that worked before. "
+                f"{advice}. The first:\n{cause}"
             )

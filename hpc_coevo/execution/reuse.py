@@ -43,23 +43,36 @@ class _Inspector:
         self._finished, self._saved = folder.finished(), folder.with_saved_work()
         self._finder = functools.cache(change_finder)
         self._codes: dict[int, tuple[UserCode, ...]] = {}  # by settings, which trials share
-        self.unverified = 0  # results that were written before used files were recorded
+        self.unverified = 0  # runs that were saved before used files were recorded
 
-    def why_outdated(self, run_id: str, run: Run) -> str | None:
-        if run_id not in self._finished and run_id not in self._saved:
-            return None
+    def code_of(self, run: Run) -> tuple[UserCode, ...]:
         if id(run.settings) not in self._codes:
             self._codes[id(run.settings)] = tuple(run.settings.users_code())
-        codes, changed = self._codes[id(run.settings)], None
-        if run_id not in self._finished:
-            if log := usage_log(run_id, run.settings, self._folder):
-                changed = changed_since_saving(log, self._finder(codes))
-        elif codes or may_be_affected_by_fixes(run.settings):
-            if (record := root_text(self._folder.result(run_id), "used_files")) is None:
-                cause = self._format_1.why_outdated(run_id, run)
-                self.unverified += bool(codes and not cause)
-                return cause
-            changed = self._finder(codes).first_change(record) if codes else None
+        return self._codes[id(run.settings)]
+
+    def why_outdated(self, run_id: str, run: Run) -> str | None:
+        if run_id in self._finished:
+            return self._why_result_is_outdated(run_id, run)
+        if run_id in self._saved:
+            return self._why_checkpoint_is_outdated(run_id, run)
+        return None
+
+    def _why_result_is_outdated(self, run_id: str, run: Run) -> str | None:
+        codes = self.code_of(run)
+        if not codes and not may_be_affected_by_fixes(run.settings):
+            return None
+        if (record := root_text(self._folder.result(run_id), "used_files")) is None:
+            cause = self._format_1.why_outdated(run_id, run)
+            self.unverified += bool(codes and not cause)
+            return cause
+        changed = self._finder(codes).first_change(record) if codes else None
+        return changed and f"{changed} has changed"
+
+    def _why_checkpoint_is_outdated(self, run_id: str, run: Run) -> str | None:
+        if (log := usage_log(run_id, run.settings, self._folder)) is None:
+            return None
+        self.unverified += not log.folder.exists()
+        changed = changed_since_saving(log, self._finder(self.code_of(run)))
         return changed and f"{changed} has changed"
 
 
@@ -77,7 +90,15 @@ def usable_ids(runs: Sequence[Run], folder: Folder) -> tuple[list[str], list[str
     notes = [f"{cause}, so {counted(n, 'run')} must start again" for cause, n in causes.items()]
     if inspector.unverified:
         notes.append(
-            f"{counted(inspector.unverified, 'result')} of release 0.1 counted as done, but it did "
-            "not record which files your code read; if one has changed, use a new folder"
+            f"reusing {counted(inspector.unverified, 'run')} of release 0.1, which did not record "
+            "the files that your code read; if one has changed, use a new folder"
         )
+    opaque = {code for run in runs for code in inspector.code_of(run) if code.obstacle}
+    notes += sorted(
+        {
+            f"{code.text} holds something that cannot be looked into ({code.obstacle}), so its "
+            "runs are never reused or resumed; name it as file.py:name if they should be"
+            for code in opaque
+        }
+    )
     return ids, notes

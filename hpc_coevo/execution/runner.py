@@ -106,6 +106,7 @@ class Runner:
             return
         if not self._folder.has_saved_work(self._run.id):
             shutil.rmtree(self._log.folder, ignore_errors=True)  # nothing rests on what it says
+            self._log.folder.mkdir(parents=True, exist_ok=True)  # release 0.1 left none
         elif changed := changed_since_saving(self._log, change_finder(settings.users_code())):
             raise UserError(
                 f"{changed} has changed since this run was saved; put it back to resume, "

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Protocol
+from typing import Any, Protocol
 
 from hpc_coevo.errors import UserError
 from hpc_coevo.identity.digests import short_digest
@@ -39,6 +39,8 @@ class KnownCode(Protocol):
 
     def named_files(self) -> list[str]: ...
 
+    def caches(self) -> list[Any]: ...
+
 
 def _module_name(snapshot: Snapshot) -> str:
     """The file's own name, by which child processes can import it, unless a library has it."""
@@ -62,6 +64,19 @@ class Environment:
         self._modules: dict[str, ModuleType] = {}
         self._loaded: dict[tuple[Path, str], ModuleType] = {}
         self._search_path: list[str] = []
+        self._watched_misses: dict[Any, int] = {}  # of each cached function, after the last run
+
+    @contextlib.contextmanager
+    def trusted_caches(self, caches: list[Any]) -> Iterator[None]:
+        """Empty the caches that were filled unwatched, so that we see which files they read."""
+        for cache in caches:
+            filled_unwatched = cache.cache_info().misses != self._watched_misses.get(cache, 0)
+            if filled_unwatched or self.usage.has_outdated_inputs:
+                cache.cache_clear()
+        try:
+            yield
+        finally:
+            self._watched_misses.update({cache: cache.cache_info().misses for cache in caches})
 
     @contextlib.contextmanager
     def imports_in_place(self) -> Iterator[None]:
@@ -131,9 +146,8 @@ class Environment:
 
     @staticmethod
     def _refuse_two_versions(snapshot: Snapshot) -> None:
-        spawns = "joblib" in snapshot.imported or {"spawn", "forkserver"} & snapshot.texts
         for path, text in snapshot.modules.values():
-            if spawns and (not path.exists() or path.read_bytes() != text):
+            if snapshot.spawns and (not path.exists() or path.read_bytes() != text):
                 raise UserError(
                     f"{path} has changed since this run was planned, and the processes that it "
                     "starts would import the new one; plan the run again"
@@ -185,9 +199,10 @@ def running(codes: Sequence[KnownCode], log: UsageLog | None = None) -> Iterator
             usage.read(name, may_write=True)
     _seed_torch_on_import()
     imports = environment.imports_in_place() if from_files else contextlib.nullcontext()
+    caches = environment.trusted_caches([cache for code in codes for cache in code.caches()])
     _in_use.append((codes, environment))
     try:
-        with imports, watching(usage), seeded_global_generators(_IMPORT_SEED):
+        with imports, caches, watching(usage), seeded_global_generators(_IMPORT_SEED):
             yield environment
     finally:
         _in_use.remove((codes, environment))

@@ -4,29 +4,25 @@ A callable is known by all that it can reach: its code, the values that it has c
 members of the user's modules that any of that code names. Installed code is known by its name.
 """
 
-import concurrent.futures
 import contextlib
 import copy
 import copyreg
 import functools
 import hashlib
-import io
 import os
-import random
 import secrets
 import sys
-import threading
 import types
-import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpc_coevo import ioh_adapter
 from hpc_coevo.arrays import Array
+from hpc_coevo.identity import memos, variables
+from hpc_coevo.identity.library_objects import parts_of_library_object
 from hpc_coevo.identity.locations import is_installed, is_users_module
-from hpc_coevo.identity.memos import memo_names
 from hpc_coevo.identity.shipping import gradient_hooks
 from hpc_coevo.randomness import seeded_global_generators
 
@@ -34,8 +30,8 @@ _SCALARS = (type(None), bool, int, float, complex, bytes, type(...), type(NotImp
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 # Python adds these to a class by itself, some only when it is first pickled.
 _INCIDENTAL = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
-# These cannot be pickled, and hold nothing that a result could depend on.
-_PLUMBING = (type(threading.Lock()), type(threading.RLock()), concurrent.futures.Executor)
+_GENERATED_BY_PYDANTIC = "__pydantic_"  # from the annotations; they hold memory addresses
+_MOST_ARGUMENTS_OF_A_LOADER = 2  # a longer tuple in a memo is taken for a solution
 # The attributes by which the CF conventions say what an array's numbers stand for.
 _PACKING = (
     *("scale_factor", "add_offset", "_Unsigned"),
@@ -51,7 +47,8 @@ def array_fingerprint(value: Any) -> str:
     """A digest of an array's or a data frame's values, and of what gives them their meaning."""
     array = np.ascontiguousarray(value)
     digest = hashlib.sha256(f"{array.dtype}{array.shape}{getattr(value, 'columns', '')}".encode())
-    digest.update(repr(array.tolist()).encode() if array.dtype.hasobject else _bytes_of(array))
+    by_text = array.dtype.hasobject or array.dtype == np.longdouble  # which has unset padding
+    digest.update(repr(array.tolist()).encode() if by_text else _bytes_of(array))
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         digest.update(np.ma.getmaskarray(value).tobytes())
     attributes = {**getattr(value, "attrs", {}), **getattr(value, "encoding", {})}
@@ -77,8 +74,23 @@ def _is_users_class(kind: type) -> bool:
 
 def _names_in(code: types.CodeType) -> list[str]:
     """The global and attribute names that some code and the functions inside it use."""
-    inner = (value for value in code.co_consts if isinstance(value, types.CodeType))
-    return [*code.co_names, *(name for nested in inner for name in _names_in(nested))]
+    return [name for nested in memos.nested_code(code) for name in nested.co_names]
+
+
+@functools.lru_cache(maxsize=64)
+def _memos_of_class(kind: Any) -> tuple[set[str], frozenset[types.CodeType]]:
+    """The names of its memos, and the code that was examined to find them."""
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    codes = (member.__code__ for member in members if isinstance(member, types.FunctionType))
+    methods = [code for code in codes if not is_installed(code.co_filename)]
+    examined = frozenset(nested for method in methods for nested in memos.nested_code(method))
+    return memos.memo_attributes(methods), examined
+
+
+class _Memo(NamedTuple):
+    name: str
+    content: dict[Any, Any] | list[Any]
+    owners: frozenset[types.CodeType]  # the code that is known to use it only as a memo
 
 
 def _captured(function: types.FunctionType) -> dict[str, Any]:
@@ -113,6 +125,8 @@ class Fingerprint:
 
     Attributes:
         digest: It is random if something could not be looked into, so that no result is reused.
+        obstacle: What could not be looked into, if anything.
+        caches: The functions under `functools.cache` or `lru_cache` that the callable reaches.
         modules: The user's modules that the callable reaches, by name.
         texts: The strings that it reaches, some of which may name files.
         repeatable: Whether taking the fingerprint again is free of side effects.
@@ -122,20 +136,32 @@ class Fingerprint:
         self.modules: dict[str, types.ModuleType] = {}
         self.texts: set[str] = set()
         self.repeatable = True
+        self.obstacle: str | None = None
+        self.caches: list[Any] = []
+        self._integers: set[int] = set()
+        self._readers: dict[str, set[types.CodeType]] = {}  # by the attribute that they read
         self._names: set[str] = set()
         self._namespaces: list[dict[str, Any]] = []  # of the modules that are used as objects
-        self._memos: set[int] = set()
+        self._memos: dict[int, _Memo] = {}  # by the id of their content
         self._digests: dict[int, tuple[Any, bytes]] = {}  # it keeps each object, and so its id
         self._is_network, self._redrawn = is_network, set[int]()
         try:
             if is_network and hasattr(value, "named_modules") and not isinstance(value, type):
                 self._redrawn = _redrawn_parameters(value)
             parts = [self._digest(value), *self._module_members()]
+            if inputs := self._inputs_in_memos():
+                parts += [*inputs, *self._module_members()]
+            reads_variables = not self._names.isdisjoint(variables.READERS)
+            if reads_variables and (named := variables.named_variables(self.texts)):
+                parts.append(self._digest(named))
             self.digest = _hashed("callable", parts).hex()
-        except Exception:
+        except Exception as error:
             self.digest, self.repeatable = secrets.token_hex(32), False
+            self.obstacle = str(error)
 
     def _digest(self, value: Any) -> bytes:
+        if type(value) is int:
+            self._integers.add(value)
         if type(value) in _SCALARS:
             return repr(value).encode()
         if type(value) is str:
@@ -169,6 +195,8 @@ class Fingerprint:
         match value:
             case types.CodeType():
                 self._names.update(value.co_names)
+                for name in memos.attributes_read_by(value):
+                    self._readers.setdefault(name, set()).add(value)
                 signature = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
                 body = value.co_code, value.co_exceptiontable, value.co_consts
                 return [" ".join(signature), " ".join(value.co_names), *body]
@@ -182,9 +210,13 @@ class Fingerprint:
                 return [value.__name__]
             case type() if _is_users_class(value):
                 self._meet(sys.modules.get(value.__module__))
-                members = {k: v for k, v in vars(value).items() if k not in _INCIDENTAL}
-                memos = self._memo_attributes(value)
-                return [value.__qualname__, value.__bases__, self._without(members, memos)]
+                members = {
+                    name: member
+                    for name, member in vars(value).items()
+                    if name not in _INCIDENTAL and not name.startswith(_GENERATED_BY_PYDANTIC)
+                }
+                members = self._without_memos(members, *_memos_of_class(value))
+                return [value.__qualname__, value.__bases__, members]
             case type():
                 return [value.__module__, value.__qualname__]
             case property():
@@ -204,26 +236,20 @@ class Fingerprint:
             self._namespaces.append(function.__globals__)
         used = (name for name in names if name in function.__globals__ and name != "__file__")
         values = {name: function.__globals__[name] for name in used} | values
-        return [code, self._without(values, memo_names(code)), vars(function)]
+        values = self._without_memos(values, memos.memo_names(code), frozenset())
+        return [code, values, vars(function)]
 
     def _parts_of_library_object(self, value: Any) -> list[Any] | None:
-        library = type(value).__module__.partition(".")[0]
-        if value is np.random.mtrand._rand or value is random.random.__self__:  # type: ignore[attr-defined]
-            return []  # the global generators, which are seeded for each evaluation
-        if isinstance(value, _PLUMBING) or library == "multiprocessing":
-            return []
-        if isinstance(value, io.IOBase) and hasattr(value, "name"):
-            return [str(value.name) if value.readable() else ""]
-        if isinstance(value, weakref.ref):
-            return [value()]
-        if library == "h5py" and hasattr(value, "file"):
-            return [value.file.filename, value.name]
-        if library == "torch" and hasattr(value, "requires_grad"):
+        if (parts := parts_of_library_object(value)) is not None:
+            return parts
+        if type(value).__module__.startswith("torch") and hasattr(value, "requires_grad"):
             return self._parts_of_tensor(value)
         if ioh_adapter.is_problem(value):
             self.repeatable &= not ioh_adapter.wraps_a_function(value)
             return [*ioh_adapter.definition(value), type(value), getattr(value, "__dict__", {})]
         if not _is_users_class(type(value)) and hasattr(value, "__wrapped__"):
+            if hasattr(value, "cache_info"):
+                self.caches.append(value)
             return [value.__wrapped__]  # such as `functools.cache` and numba's `njit`
         return None
 
@@ -246,21 +272,34 @@ class Fingerprint:
         elif _is_users_class(type(value)) and hasattr(value, "__dict__"):
             # The user's `__getstate__` may leave out something that the result depends on.
             slots = state[1:] if isinstance(state, tuple) else ()
-            state = self._without(vars(value), self._memo_attributes(value.__class__)), slots
+            state = self._without_memos(vars(value), *_memos_of_class(value.__class__)), slots
         return [maker, arguments, state, list(items or ()), list(pairs or ())]
 
-    @staticmethod
-    @functools.lru_cache(maxsize=64)
-    def _memo_attributes(kind: Any) -> set[str]:
-        members = (member for base in kind.__mro__ for member in vars(base).values())
-        codes = (member.__code__ for member in members if isinstance(member, types.FunctionType))
-        names = memo_names(*(code for code in codes if not is_installed(code.co_filename)))
-        return {name.removeprefix("self.") for name in names if name.startswith("self.")}
-
-    def _without(self, values: dict[str, Any], memos: set[str]) -> dict[str, Any]:
-        dropped = {name for name in memos if isinstance(values.get(name), dict | list)}
-        self._memos.update(id(values[name]) for name in dropped)
+    def _without_memos(
+        self, values: dict[str, Any], names: set[str], owners: frozenset[types.CodeType]
+    ) -> dict[str, Any]:
+        dropped = [name for name in sorted(names) if isinstance(values.get(name), dict | list)]
+        for name in dropped:
+            self._memos[id(values[name])] = _Memo(name, values[name], owners)
         return {name: value for name, value in values.items() if name not in dropped}
+
+    def _inputs_in_memos(self) -> list[bytes]:
+        """A memo counts after all if other code reads it, and so does what it has loaded."""
+        inputs: list[Any] = []
+        for name, content, owners in self._memos.values():
+            if self._readers.get(name, set()) - owners:
+                inputs.append(content)
+            elif isinstance(content, dict):
+                inputs += [item for item in content.items() if self._is_a_name(item[0])]
+        return list(map(self._digest, inputs))
+
+    def _is_a_name(self, key: Any) -> bool:
+        """Whether a memo's key, as in `load("mesh")` or `load(3)`, is not made from a solution."""
+        if type(key) is tuple:
+            return len(key) <= _MOST_ARGUMENTS_OF_A_LOADER and all(map(self._is_a_name, key))
+        if type(key) is str:
+            return key in self.texts or os.path.isfile(key)
+        return isinstance(key, os.PathLike) or (type(key) is int and key in self._integers)
 
     def _meet(self, module: types.ModuleType | None) -> bool:
         """Note a module if it is the user's. The running script is edited too often to count."""

@@ -1,11 +1,14 @@
 """Finding the containers in which a function only remembers its own calls.
 
-What they hold says nothing of the function, so it stays out of the function's fingerprint.
+What they hold says nothing of the function, so it stays out of the function's fingerprint. An
+example is `memo` in `if key not in memo: memo[key] = simulate(x)`, or `calls` in `calls.append(x)`.
 """
 
 import ast
+import dis
 import inspect
 import textwrap
+from collections.abc import Iterator
 from types import CodeType
 
 
@@ -38,6 +41,29 @@ def _is_memo(uses: list[ast.AST], parents: dict[ast.AST, ast.AST]) -> bool:
     catches = any(isinstance(node, ast.Try) for node in parents)
     named = (key.target if isinstance(key, ast.NamedExpr) else key for key in keys)
     return filled and (looked_up or catches) and len({ast.unparse(k) for k in named if k}) == 1
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Some code, and that of the functions and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+def attributes_read_by(code: CodeType) -> set[str]:
+    return {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_ATTR"}
+
+
+def memo_attributes(methods: list[CodeType]) -> set[str]:
+    """The attributes that one method uses as a memo, and no other in any other way.
+
+    A table that one method sets and another looks up holds parameters.
+    """
+    names = memo_names(*methods)
+    if names:
+        names &= set().union(*map(memo_names, methods))
+    return {name.removeprefix("self.") for name in names if name.startswith("self.")}
 
 
 def memo_names(*definitions: CodeType) -> set[str]:

@@ -33,6 +33,14 @@ class Snapshot:
         return self.modules[MAIN]
 
     @property
+    def spawns(self) -> bool:
+        """Whether it may start fresh Pythons, which import it from the disk and are not watched."""
+        return "joblib" in self.imported or not self.texts.isdisjoint({"spawn", "forkserver"})
+
+    def mentions(self, word: str) -> bool:
+        return any(word.encode() in source.text for source in self.modules.values())
+
+    @property
     def digest(self) -> str:
         texts = sorted(source.text for source in self.modules.values())
         return hashlib.sha256(b"\0".join(texts)).hexdigest()

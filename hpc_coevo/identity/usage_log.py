@@ -42,6 +42,10 @@ class UsageLog:
                         outputs.add(name)
         return {name: seen for name, seen in sightings.items() if name not in outputs}
 
+    def paths(self) -> set[str]:
+        """The inputs that any of the run's processes has read."""
+        return {seen[-1].path for seen in self._inputs().values()}
+
     def edited_file(self) -> str | None:
         """A file that the run has read with two different contents."""
         for seen in self._inputs().values():

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hpc_coevo.errors import UserError
-from hpc_coevo.identity.digests import file_digest
+from hpc_coevo.identity import variables
+from hpc_coevo.identity.digests import file_digest, short_digest
 from hpc_coevo.identity.environment import running
 from hpc_coevo.identity.fingerprints import Fingerprint
 from hpc_coevo.identity.locations import location_of
@@ -22,19 +23,31 @@ from hpc_coevo.messages import suggestion
 _READ_IN_C = (".nc", ".nc4", ".cdf", ".parquet", ".feather", ".arrow", ".tif", ".tiff", ".onnx")
 _LONGEST_PATH = 4096  # Linux's PATH_MAX
 _MOST_TEXTS = 10_000  # more strings than this are data, not names, and too many to look up
+_FOLDER_DEPTH = 2  # of the folders in a path that is put together as `HERE / "a" / "b" / "c.nc"`
 
 # A run can change what a callable holds, such as a count of its calls. That is no edit, so the
-# digest that a callable has after a run stands for the one that it had before.
+# digest that a callable has after a run stands for the one that it had before. The key also holds
+# the digests of its modules' files, since a run may have imported one that is edited afterwards.
 _digests_before_runs: dict[str, str] = {}
 
 
+def _source_digests(fingerprint: Fingerprint) -> dict[str, str]:
+    sources = (str(location_of(module)) for module in fingerprint.modules.values())
+    return {path: file_digest(path) for path in sources if os.path.isfile(path)}
+
+
 def _existing_files(texts: Iterable[str], folder: Path) -> list[str]:
-    """The files that these strings name, from the working folder or from `folder`."""
+    """The files that these strings name, from the working folder, `folder` or a named folder."""
     names = [text for text in texts if 0 < len(text) < _LONGEST_PATH]
     if len(names) > _MOST_TEXTS:
         return []
-    places = {*names, *(os.path.join(folder, name) for name in names)}
-    return sorted(filter(os.path.isfile, places))
+    files: set[str] = set()
+    folders = {"", str(folder)}
+    for _ in range(_FOLDER_DEPTH + 1):
+        places = {os.path.join(start, name) for start in folders for name in names}
+        files.update(filter(os.path.isfile, places))
+        folders = {os.path.normpath(place) for place in places if os.path.isdir(place)}
+    return sorted(files)
 
 
 class UserCode(abc.ABC):
@@ -45,12 +58,14 @@ class UserCode(abc.ABC):
         identity: What stands for it in a run's id.
         folder: The folder from which the files that it uses are named.
         snapshot: Its source as it was when the run was planned, if it is in a file.
+        obstacle: Why it gets a new identity each time, if it does.
     """
 
     text: str
     identity: str
     folder: Path
     snapshot: Snapshot | None = None
+    obstacle: str | None = None
 
     @abc.abstractmethod
     def load_object(self) -> Any:
@@ -64,6 +79,10 @@ class UserCode(abc.ABC):
     def named_files(self) -> list[str]:
         """Files that it may read where no hook would see it."""
 
+    def caches(self) -> list[Any]:
+        """Its functions under `functools.cache` that may have been called before any run."""
+        return []
+
     def accept_own_changes(self) -> None:  # noqa: B027
         """Call this after running it, so that running it does not count as editing it."""
 
@@ -76,6 +95,9 @@ class CodeInFile(UserCode):
     def __init__(self, text: str, snapshot: Snapshot, member: str) -> None:
         self.text, self.snapshot, self._member = text, snapshot, member
         self.identity, self.folder = f"{snapshot.digest}:{member}", snapshot.main.path.parent
+        reads_variables = any(map(snapshot.mentions, variables.READERS))
+        if reads_variables and (named := variables.named_variables(snapshot.texts)):
+            self.identity += f":{short_digest(named)}"
 
     def load_object(self) -> Any:
         with running([self]) as environment:
@@ -87,13 +109,16 @@ class CodeInFile(UserCode):
         return getattr(module, self._member)
 
     def frozen_files(self) -> dict[str, str]:
-        # The id holds these texts too, but not which module has which.
+        # The id only shows which texts there are, so two helpers could swap theirs unnoticed.
         helpers = (source for name, source in self.snapshot.modules.items() if name != MAIN)
         return {str(path): hashlib.sha256(text).hexdigest() for path, text in helpers}
 
     def named_files(self) -> list[str]:
-        texts = (text for text in self.snapshot.texts if text.lower().endswith(_READ_IN_C))
-        return _existing_files(texts, self.folder)
+        texts, spawns = self.snapshot.texts, self.snapshot.spawns
+        if not spawns and not any(text.lower().endswith(_READ_IN_C) for text in texts):
+            return []
+        files = _existing_files(texts, self.folder)
+        return [file for file in files if spawns or file.lower().endswith(_READ_IN_C)]
 
 
 class PythonObject(UserCode):
@@ -111,11 +136,12 @@ class PythonObject(UserCode):
         script = location_of(sys.modules.get("__main__"))
         self.folder = Path(script).parent if script else Path.cwd()
         fingerprint = Fingerprint(value, is_network)
-        self.identity = _digests_before_runs.get(fingerprint.digest, fingerprint.digest)
+        self._frozen = _source_digests(fingerprint)
+        as_it_is_now = short_digest(fingerprint.digest, self._frozen)
+        self.identity = _digests_before_runs.get(as_it_is_now, fingerprint.digest)
+        self.obstacle, self._caches = fingerprint.obstacle, fingerprint.caches
         self._repeatable, self._modules = fingerprint.repeatable, list(fingerprint.modules.values())
-        sources = [str(location_of(module)) for module in self._modules]
-        self._frozen = {path: file_digest(path) for path in sources if os.path.isfile(path)}
-        folders = {self.folder, *(Path(source).parent for source in sources)}
+        folders = {self.folder, *(Path(source).parent for source in self._frozen)}
         named = {name for folder in folders for name in _existing_files(fingerprint.texts, folder)}
         self._named = sorted(named - self._frozen.keys() - {script})
 
@@ -130,12 +156,15 @@ class PythonObject(UserCode):
     def named_files(self) -> list[str]:
         return self._named
 
+    def caches(self) -> list[Any]:
+        return self._caches
+
     def accept_own_changes(self) -> None:
         if self._repeatable:
             now = Fingerprint(self._value, self._is_network)
-            _digests_before_runs[now.digest] = self.identity
+            _digests_before_runs[short_digest(now.digest, _source_digests(now))] = self.identity
 
     def __getstate__(self) -> dict[str, Any]:
         """The object travels as bytes, so that it is unpickled only where that is watched."""
         self._copy = self._copy or pickled_with_modules(self._value, self._modules)
-        return vars(self) | {"_value": None, "_modules": [], "_repeatable": False}
+        return vars(self) | {"_value": None, "_modules": [], "_caches": [], "_repeatable": False}

@@ -37,16 +37,22 @@ os.register_at_fork(
 )
 
 
+class Interrupted(BaseException):
+    """A stop has cut short some work whose outcome would be thrown away."""
+
+
 class StopRequest:
     """It is true once a signal has come.
 
     Attributes:
         first_at: When the first one came, by `time.perf_counter`.
+        interrupts: While this is set and says so, a signal also raises `Interrupted`.
     """
 
     def __init__(self, on_signal: Callable[[int], None] = lambda number: None) -> None:
         self.received: set[int] = set()
         self.first_at = math.inf
+        self.interrupts: Callable[[], bool] | None = None
         self._on_signal = on_signal
 
     def __bool__(self) -> bool:
@@ -64,6 +70,8 @@ class StopRequest:
         self.first_at = min(self.first_at, time.perf_counter())
         self.received.add(number)
         self._on_signal(number)
+        if self.interrupts and self.interrupts():
+            raise Interrupted
 
     @contextlib.contextmanager
     def listening(self) -> Iterator["StopRequest"]:

@@ -1,9 +1,11 @@
 """The user's code runs as it does in plain Python, and nothing that we have spoilt is kept."""
 
+import errno
 import itertools
 import os
 import random
 import signal
+import subprocess
 import sys
 import time
 
@@ -159,23 +161,95 @@ def test_a_broken_environment_stops_the_run_with_its_budget_unspent(
 ):
     def fitness(x):
         time.sleep(pause)
-        if len(os.environ.setdefault("CALLS", "")) >= int(os.environ["ROOM"]):
+        if len(os.environ.setdefault("SCRATCH_USED", "")) >= int(os.environ["SCRATCH_ROOM"]):
             raise OSError("no space left")
-        os.environ["CALLS"] += "."
+        os.environ["SCRATCH_USED"] += "."
         return x.sum()
 
     problem = {"fitness": fitness, "size": 40, "goal": "max"}
     settings = {"algorithm": algorithm, "problem": problem, "search.budget": budget}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CALLS", "")
-        patch.setenv("ROOM", "5")
+        patch.setenv("SCRATCH_USED", "")
+        patch.setenv("SCRATCH_ROOM", "5")
         with pytest.raises(hpc_coevo.RunsFailed, match=r"(?s)in a row failed.*no space left"):
             hpc_coevo.run(settings | {"job.checkpoint_seconds": 1e-6}, tmp_path)
         assert hpc_coevo.status(tmp_path)[0].state == "failed"
-        patch.setenv("ROOM", "99999")
+        patch.setenv("SCRATCH_ROOM", "99999")
         summary = hpc_coevo.run(settings, tmp_path)[0].summary
         assert (summary["evaluations"], summary["failed_evaluations"]) == (budget, 0)
-        assert not pause or len(os.environ["CALLS"]) == budget  # slow ones are not paid for twice
+        assert (
+            not pause or len(os.environ["SCRATCH_USED"]) == budget
+        )  # slow ones are not paid for twice
+
+
+def test_a_full_disk_stops_a_function_that_remembers_its_answers():
+    memo = {}
+
+    def fitness(x):
+        if x.tobytes() not in memo and len(memo) == 5:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return memo.setdefault(x.tobytes(), x.sum())
+
+    with pytest.raises(hpc_coevo.RunsFailed, match="50 evaluations in a row failed"):
+        hpc_coevo.optimise(fitness, algorithm="ga", size=40, goal="max", budget=300)
+
+
+def stopped_and_resumed(folder, script):
+    """Signal a script's whole group once it has made `mark`, as Slurm does, and run it again."""
+    call = "optimise(score, algorithm='random', size=9, goal='min', budget=4, out='out')"
+    (folder / "go.py").write_text(
+        f"{SIMULATION}{script}\nimport hpc_coevo\nprint(hpc_coevo.{call}.fitness)"
+    )
+    job = subprocess.Popen([sys.executable, "go.py"], cwd=folder, start_new_session=True)
+    try:
+        wait_until((folder / "mark").exists)
+        os.killpg(job.pid, signal.SIGTERM)
+        assert job.wait(30) != 0
+    finally:
+        job.kill()
+    return command("go.py", program=[sys.executable], cwd=folder)
+
+
+def test_a_stop_does_not_wait_for_a_pool_that_it_has_ended(tmp_path):
+    script = """
+def work(_):
+    subprocess.run(["sh", "-c", "[ -e mark ] || { touch mark; sleep 600; }"])
+    return 100
+def score(x):
+    with multiprocessing.Pool(1) as pool:
+        return sum(pool.map(work, [0]))
+"""
+    assert float(stopped_and_resumed(tmp_path, script).stdout) == 100
+
+
+def test_a_solver_that_was_started_before_the_run_leaves_no_partial_sum(tmp_path):
+    script = """
+SERVER = "while read go; do echo 7; [ -e mark ] || { touch mark; sleep 600; }; echo 93; done"
+server = subprocess.Popen(["sh", "-c", SERVER], stdin=-1, stdout=-1, text=True, bufsize=1)
+orders, answers = server.stdin, server.stdout
+def score(x):
+    orders.write("go\\n")
+    return sum(float(answers.readline() or 0) for _ in range(2))
+"""
+    assert float(stopped_and_resumed(tmp_path, script).stdout) == 100
+
+
+def test_an_output_that_a_stopped_solver_has_rewritten_costs_no_checkpoint(tmp_path):
+    (tmp_path / "s.sh").write_text("echo $$ > $1; [ $1 = 2.out ] && mkdir mark && sleep 600; true")
+    (tmp_path / "2.out").write_text("of an earlier run")
+    (tmp_path / "sim.py").write_text(
+        "import itertools, subprocess\ncalls = itertools.count()\n"
+        "def score(x): return subprocess.call(['sh', 's.sh', f'{next(calls)}.out'])"
+    )
+    problem = {"fitness": "sim.py:score", "size": 9, "goal": "max"}
+    path = write_toml(
+        tmp_path / "e.toml", {"algorithm": "ga", "problem": problem, "search.budget": 4}
+    )
+    job = start("run", path, "--out", "out", cwd=tmp_path)
+    wait_until((tmp_path / "mark").exists)
+    job.terminate()
+    assert finish(job).returncode == 75
+    assert "start again" not in command("run", path, "--out", "out", cwd=tmp_path).stdout
 
 
 def test_a_streak_that_is_the_solutions_own_fault_does_not_stop_the_run():

@@ -63,5 +63,5 @@ def test_results_of_users_code_are_done_but_not_vouched_for(tmp_path):
     problem = {"fitness": f"{tmp_path}/sim.py:score", "size": 3, "goal": "max"}
     settings = {"algorithm": "ga", "problem": problem, "search.budget": 9}
     as_format_1(path := hpc_coevo.run(settings, tmp_path)[0].path)
-    with pytest.warns(UserWarning, match="1 result of release 0.1 counted as done"):
+    with pytest.warns(UserWarning, match="reusing 1 run of release 0.1"):
         assert hpc_coevo.run(settings, tmp_path)[0].path == path

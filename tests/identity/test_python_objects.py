@@ -1,13 +1,19 @@
 """Callables that are handed over from Python are known by all that they can reach."""
 
+import concurrent.futures
 import functools
 import importlib
+import multiprocessing
+import os
+import sqlite3
 import sys
 import threading
 
 import ioh
 import numpy as np
+import pydantic
 import pytest
+import scipy.spatial
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,7 +66,8 @@ def test_a_module_behind_a_lambda_counts_on_disk_and_in_memory(tmp_path):
 def test_data_that_is_kept_in_memory_is_never_passed_off_as_the_new_file(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "keeper.py").write_text(
-        "import functools\n@functools.cache\ndef gain(): return int(open(__file__ + '.txt').read())"
+        "kept = None\ndef gain():\n    global kept\n"
+        "    return (kept := kept or int(open(__file__ + '.txt').read()))"
     )
     (tmp_path / "keeper.py.txt").write_text("1")
     keeper = importlib.import_module("keeper")
@@ -69,8 +76,130 @@ def test_data_that_is_kept_in_memory_is_never_passed_off_as_the_new_file(tmp_pat
     (tmp_path / "keeper.py.txt").write_text("2")
     with pytest.raises(hpc_coevo.RunsFailed, match=r"keeper\.py\.txt has changed"):
         hpc_coevo.optimise(**arguments)
-    keeper.gain.cache_clear()
+    keeper.kept = None
     assert hpc_coevo.optimise(**arguments).fitness == 2
+
+
+def by_dictionary(read):
+    loaded = {}
+
+    def load(name):
+        if name not in loaded:
+            loaded[name] = read(name)
+        return loaded[name]
+
+    return load
+
+
+def read_gain(name):
+    with open(os.path.join("in", name + ".txt")) as file:
+        return int(file.read())
+
+
+def fitness_from(load):
+    return lambda x: load("gain")
+
+
+@pytest.fixture
+def gain_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in/gain.txt"
+
+
+@pytest.mark.parametrize("remembering", [functools.cache, by_dictionary])
+def test_a_file_that_was_loaded_before_the_run_counts(gain_file, remembering):
+    for gain in 1, 2, 2:
+        gain_file.write_text(str(gain))
+        fitness = fitness_from(remembering(read_gain))
+        assert fitness(None) == hpc_coevo.optimise(fitness, out="out", **SMALL).fitness == gain
+        assert len(results(gain_file.parent.parent / "out")) == gain
+
+
+def test_a_function_that_reads_afresh_needs_no_restart(gain_file):
+    for gain, workers in (1, 1), (2, 2):
+        gain_file.write_text(str(gain))
+        fitness = fitness_from(read_gain)
+        assert hpc_coevo.optimise(fitness, out="out", workers=workers, **SMALL).fitness == gain
+
+    def total(x):
+        return sum(read_gain(name.removesuffix(".txt")) for name in os.listdir("in"))
+
+    for gain in 3, 4:
+        next(gain_file.parent.iterdir()).unlink()
+        gain_file.with_stem(str(gain)).write_text(str(gain))
+        assert hpc_coevo.optimise(total, out="out", **SMALL).fitness == gain
+
+
+def test_a_module_that_was_edited_but_not_reloaded_is_not_passed_off_as_the_new_one(tmp_path):
+    (tmp_path / "late.py").write_text("GAIN = 1")
+    (tmp_path / "go.py").write_text(
+        "import hpc_coevo\ndef score(x):\n    import late\n    return late.GAIN\n"
+        "for _ in range(2):\n"
+        f"    print(hpc_coevo.optimise(score, out='out', **{SMALL}).fitness)\n"
+        "    open('late.py', 'w').write('GAIN = 22')"
+    )
+    for expected in ["1.0", "1.0"], ["22.0", "22.0"]:
+        done = command("-B", "go.py", program=[sys.executable], cwd=tmp_path)
+        assert done.stdout.split() == expected
+
+
+class Parameters:
+    def __init__(self):
+        self.values, self.loads = {}, []
+
+    def set(self, key, value):
+        self.values[key] = value
+        return self
+
+    def get(self, key):
+        return self.values.get(key)
+
+    def add(self, load):
+        self.loads.append(load)
+        return self
+
+
+def with_a_model(gain):
+    class Model(pydantic.BaseModel):
+        gain: float
+
+    return Model(gain=gain)
+
+
+def with_a_database(gain):
+    connection = sqlite3.connect(":memory:")
+    connection.execute(f"create table gains as select {gain}")
+    return connection
+
+
+HOLDERS = {
+    "a table of parameters": lambda gain: Parameters().set(0.5, gain),
+    "a list of loads": lambda gain: Parameters().add(gain),
+    "a named partial": lambda gain: functools.update_wrapper(functools.partial(max, gain), max),
+    "a shared value": lambda gain: multiprocessing.Value("d", gain),
+    "a shared array": lambda gain: multiprocessing.RawArray("d", [gain]),
+    "a pool": lambda gain: concurrent.futures.ProcessPoolExecutor(1, None, abs, (gain,)),
+    "a pydantic model": with_a_model,
+    "a tree": lambda gain: scipy.spatial.KDTree([[gain], [0]]),
+    "long doubles": lambda gain: np.ones(3, np.longdouble) * gain,
+    "a database": with_a_database,
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_what_a_captured_object_holds_counts(holder):
+    def capturing(held):
+        return id_of(lambda x: held.loads)
+
+    make = HOLDERS[holder]
+    assert capturing(make(1)) == capturing(make(1)) != capturing(make(2))
+
+
+def test_a_note_says_why_a_callable_is_never_reused(tmp_path):
+    numbers = (number for number in range(9))
+    with pytest.warns(UserWarning, match="cannot be looked into .*generator"):
+        hpc_coevo.optimise(lambda x: next(numbers), out=tmp_path, **SMALL)
 
 
 class Surrogate(torch.nn.Linear):

@@ -4,6 +4,7 @@ import json
 import os
 import py_compile
 import shutil
+import sqlite3
 import sys
 import time
 
@@ -21,7 +22,7 @@ from support import SMALL_RING, command, interrupted, results, write_toml
 pytestmark = pytest.mark.filterwarnings("ignore:note")
 
 HEAD = """
-import glob, importlib, os, pathlib, sqlite3, subprocess, sys
+import contextlib, glob, importlib, os, pathlib, shutil, sqlite3, subprocess, sys, tempfile
 import numpy as np
 HERE = pathlib.Path(__file__).parent
 """
@@ -41,8 +42,28 @@ def hdf5(folder, value):
 
 
 def netcdf(folder, value):
-    with netCDF4.Dataset(folder / "gain.nc", "w") as file:
+    (folder / "fields").mkdir(exist_ok=True)
+    with netCDF4.Dataset(folder / "fields/gain.nc", "w") as file:
         file.gain = value
+
+
+def database(folder, value):
+    connection = sqlite3.connect(folder / "gain.db")
+    connection.execute(f"pragma user_version = {value}")
+    connection.close()
+
+
+def retargeted_link(folder, value):
+    text(f"v{value}/g.txt")(folder, value)
+    (folder / "current").unlink(missing_ok=True)
+    (folder / "current").symlink_to(f"v{value}")
+
+
+def in_scratch(prepare, name):
+    return (
+        "def gain():\n    with tempfile.TemporaryDirectory() as scratch:\n"
+        f"        {prepare}\n        return int(open(scratch + '/{name}').read())"
+    )
 
 
 def more_files(folder, value):
@@ -80,7 +101,49 @@ WAYS = {
     "a script": ("", "int(subprocess.check_output(['sh', HERE / 's']))", text("s", "echo {}")),
     "a shell line": ("", "int(os.popen(f'cat <{HERE}/g.txt').read())", text("g.txt")),
     "h5py": ("import h5py", "h5py.File(HERE / 'gain.h5')['gain'][()]", hdf5),
-    "netCDF4": ("import netCDF4\nwith netCDF4.Dataset('gain.nc') as f: G = f.gain", "G", netcdf),
+    "h5py, open for writing too": (
+        "import h5py\nwith h5py.File('gain.h5', 'r+') as f: G = f['gain'][()]",
+        "G",
+        hdf5,
+    ),
+    "netCDF4": (
+        "import netCDF4\nwith netCDF4.Dataset(HERE / 'fields' / 'gain.nc') as f: G = f.gain",
+        "G",
+        netcdf,
+    ),
+    "sqlite3": (
+        "",
+        "sqlite3.connect('file:gain.db?mode=ro', uri=True).execute('pragma user_version')"
+        ".fetchone()[0]",
+        database,
+    ),
+    "a file that did not exist": ("", "1 + os.path.exists('override.txt')", only_if_two),
+    "a path that did not exist": ("", "1 + (HERE / 'override.txt').is_file()", only_if_two),
+    "a copy in a scratch folder": (
+        in_scratch("shutil.copy('g.txt', scratch)", "g.txt"),
+        "gain()",
+        text("g.txt"),
+    ),
+    "a link in a scratch folder": (
+        in_scratch("os.symlink(HERE / 'mesh', scratch + '/link')", "link/g.txt"),
+        "gain()",
+        text("mesh/g.txt"),
+    ),
+    "a link that is resolved": (
+        "",
+        "int(((HERE / 'current').resolve() / 'g.txt').read_text())",
+        retargeted_link,
+    ),
+    "another working folder": (
+        "open('g.txt', 'a').close()\nwith contextlib.chdir('case'): G = int(open('g.txt').read())",
+        "G",
+        text("case/g.txt"),
+    ),
+    "an environment variable": (
+        "",
+        "int(os.environ['GAIN_OF_A_TEST']) + 0 * len(os.environ.get('SLURM_JOB_NAME', ''))",
+        lambda folder, value: os.environ.update(GAIN_OF_A_TEST=str(value)),
+    ),
     "glob": ("", "len(glob.glob(f'{HERE}/parts/*.dat'))", more_files),
     "a listing": ("", "len(list((HERE / 'parts').iterdir()))", more_files),
     "a forked pool": (
@@ -124,6 +187,7 @@ OWN_OUTPUTS = {
     "a program's output": "os.system(f'date +%N > {HERE}/o'); (HERE / 'o').read_text()",
     "a program's own file": "subprocess.run(['sh', HERE / 'w']); (HERE / 'made').read_text()",
     "a database": "sqlite3.connect(HERE / 'db').execute(f'create table t{os.urandom(4).hex()}(a)')",
+    "a file that is made if missing": "(n := HERE / 'm').exists() or n.write_text('.')",
     "a library": "import scipy.special, json",
 }
 
@@ -226,6 +290,33 @@ def test_a_file_that_is_edited_during_a_run_fails_it(tmp_path):
         )
         with pytest.raises(hpc_coevo.RunsFailed, match="g changed while the run was using it"):
             best(experiment, tmp_path / "out")
+
+
+def test_a_script_that_is_edited_during_its_first_call_is_no_output(tmp_path):
+    script = tmp_path / "s.sh"
+    script.write_text(f"grep -q '^#' {script} || echo '# an edit' >> {script}; echo 1\n")
+    experiment = project(tmp_path, "", "int(subprocess.check_output(['sh', HERE / 's.sh']))")
+    with pytest.raises(hpc_coevo.RunsFailed, match=r"s\.sh changed while the run was using it"):
+        best(experiment, tmp_path / "out")
+
+
+def test_a_file_that_only_joblibs_processes_read_counts(tmp_path):
+    reader = "import joblib\ndef read(): return int((HERE / 'g.txt').read_text())"
+    experiment = project(tmp_path, reader, "joblib.Parallel(2)([joblib.delayed(read)()])[0]")
+    for value in 1, 2:
+        text("g.txt")(tmp_path, value)
+        assert best(experiment, tmp_path / "out") == value
+
+
+def test_a_cache_that_is_saved_at_exit_causes_no_false_alarm(tmp_path):
+    cache = (
+        "import atexit\nSAVED = (HERE / 'c').read_text() if (HERE / 'c').exists() else ''\n"
+        "atexit.register(lambda: (HERE / 'c').write_text(SAVED + '.'))"
+    )
+    experiment = project(tmp_path, cache, "1", trials=2)
+    for _ in range(2):
+        command("run", experiment, "--out", tmp_path / "out")
+        assert len(results(tmp_path / "out")) == 2
 
 
 def test_networks_have_their_files_recorded_too(tmp_path):
