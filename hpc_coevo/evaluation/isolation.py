@@ -45,6 +45,8 @@ class _Server:
 
     def _begin(self, assignment: Assignment) -> None:
         self._run.close()
+        # The user's own exit handlers run before this one, so they are still watched.
+        atexit.register(self._run.close)
         try:
             settings: UserFitness = pickle.loads(assignment.settings)
             self._run.enter_context(running([settings.fitness], assignment.log))
