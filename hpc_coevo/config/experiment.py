@@ -16,6 +16,7 @@ from hpc_coevo.config.keywords import keyword_defaults
 from hpc_coevo.config.resolver import Resolver
 from hpc_coevo.config.settings import Run, Settings
 from hpc_coevo.errors import UserError
+from hpc_coevo.garbage import collector_paused
 from hpc_coevo.identity.digests import short_digest
 from hpc_coevo.identity.run_ids import run_id, settings_id
 from hpc_coevo_analysis.wording import told_apart
@@ -139,6 +140,7 @@ def keywords_of(algorithm: Any) -> set[str]:
     return set(keyword_defaults(resolver.find_method(algorithm).load()))
 
 
+@collector_paused()
 def load_experiment(
     source: Source,
     overrides: Mapping[str, Any] | None = None,

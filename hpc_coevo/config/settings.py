@@ -18,6 +18,8 @@ from hpc_coevo.methods import Method
 
 _START_SECONDS = 0.05  # that even the shortest run takes, with its files
 
+_PLAIN_VALUES = (str, int, float, type(None))
+
 
 class Header(Section):
     """The keys at the top of an experiment file, but for `algorithm`."""
@@ -108,15 +110,22 @@ class Settings(abc.ABC):
         """The tables, and any tables inside them."""
         return self.tables()
 
-    def _values(self) -> dict[str, Any]:
+    @functools.cached_property
+    def _inputs(self) -> dict[str, Any]:
+        """The settings that may hold a file or code. A large sweep asks for them many times."""
         sections = self.sections().items()
-        values = {f"{name}.{key}": value for name, section in sections for key, value in section}
+        values = {
+            f"{name}.{key}": value
+            for name, section in sections
+            for key, value in vars(section).items()
+            if not isinstance(value, _PLAIN_VALUES)
+        }
         return values | {"algorithm": self.method.code}
 
     def inputs(self) -> dict[str, str]:
         """The digest of each file or object, by setting."""
         digests = {}
-        for key, value in self._values().items():
+        for key, value in self._inputs.items():
             if isinstance(value, Located):
                 digests[key] = value.identity
             elif isinstance(value, list) and value and isinstance(value[0], Located):
@@ -125,7 +134,7 @@ class Settings(abc.ABC):
 
     def users_code(self) -> list[UserCode]:
         """The user's fitness functions, networks and method."""
-        return [value for value in self._values().values() if isinstance(value, UserCode)]
+        return [value for value in self._inputs.values() if isinstance(value, UserCode)]
 
     def code_folder(self) -> Path:
         """The folder from which the files that the user's code has used are named."""

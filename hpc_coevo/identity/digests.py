@@ -8,6 +8,7 @@ from typing import Any
 Stamp = tuple[int, ...]
 
 _ID_LENGTH = 16  # hexadecimal digits; a clash among a million runs has a chance of 3e-8
+_ENCODER = json.JSONEncoder(sort_keys=True, default=lambda value: type(value).__name__)
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:
@@ -26,5 +27,4 @@ def file_stamp(path: str | os.PathLike[str]) -> Stamp:
 
 def short_digest(*parts: Any) -> str:
     """A name for some values that JSON can hold. Other values count only by their type."""
-    text = json.dumps(parts, sort_keys=True, default=lambda value: type(value).__name__)
-    return hashlib.sha256(text.encode()).hexdigest()[:_ID_LENGTH]
+    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:_ID_LENGTH]
