@@ -7,13 +7,22 @@ import sys
 
 SPEED = {
     "cell_speed": ["cell_generation", "other_shapes", "own_modules"],
+    "soap_speed": ["soap_kernels"],
     "search_speed": ["daga_generation", "ga_throughput", "auto_overhead", "auto_memory", "workers"],
     "scaling": ["two_ranks", "many_ranks", "ten_times", "studies"],
     "file_speed": ["read_csv"],
     "commands": ["start_up", "report"],
 }
 QUALITY = {
-    "training_quality": ["instances", "time_to_error", "against_grid", "ablation", "recipe"],
+    "training_quality": ["instances", "time_to_error", "ablation", "recipe"],
+    "real_values": [
+        "small_sets",
+        "large_sets",
+        "one_long_cell",
+        "latent_sizes",
+        "other_units",
+        "real_recipe",
+    ],
     "search_quality": ["peers", "parts", "widths", "pbo"],
 }
 MODULES = {name: module for module, names in (SPEED | QUALITY).items() for name in names}

@@ -24,7 +24,7 @@ from hpc_coevo.messages import suggestion
 
 BUILT_IN = {
     "lipi-ae": "hpc_coevo.ring.coevolution:CoevolvingCell",
-    "lipi-auto": "hpc_coevo.ring.auto:AutoCell",
+    "lipi-auto": "hpc_coevo.ring.auto.cell:AutoCell",
     "canonical-ae": "hpc_coevo.ring.joint:CanonicalCell",
     "daga": "hpc_coevo.search.daga:Daga",
     "daga-auto": "hpc_coevo.search.auto.portfolio:DagaAuto",

@@ -9,7 +9,9 @@ from hpc_coevo.config.inputs import File, Network
 from hpc_coevo.config.section import Count, Positive, Probability, Section, Share, Whole, Width
 
 MAX_CELLS = 4096  # the diversity matrices grow with its square
+DAE_NOISE = 0.4  # the deviation in the Lipi-AE paper
 Loss = Literal["l1", "mse", "cross-entropy"]
+Activation = Literal["relu", "leaky-relu", "elu", "sigmoid", "tanh", "silu"]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -31,6 +33,7 @@ class UserData(Section):
     test_fraction: Fraction = 0.1
     split_seed: Whole = 0
     scaling: Literal["auto", "columns", "global"] = "auto"
+    keep_wild_rows: bool = False
     ignore: list[str | int] = Field(default_factory=list)
     shape: list[Width] | None = None
     header: bool | None = None
@@ -44,14 +47,32 @@ class Model(Section):
     """What built-in networks and the user's own have in common."""
 
     kind: Literal["ae", "dae", "vae"] = "vae"
-    noise: Positive | None = None  # of a dae
+    noise: Positive | None = None  # of a dae: a standard deviation, in the scaled units
+    kl_weight: Positive | None = None  # of a vae, beside a row's summed loss
 
 
 class BuiltInModel(Model):
     architecture: Literal["dense", "convolutional"] = "dense"
     hidden: list[Width] = Field(default_factory=lambda: [30])
     latent: Width = 10
-    activation: Literal["relu", "leaky-relu", "elu", "sigmoid", "tanh"] = "relu"
+    activation: Activation = "relu"
+    output: Literal["linear", "sigmoid"] | None = None
+
+
+class OpenModel(Model):
+    """lipi-auto's built-in model. What is None follows from the data."""
+
+    architecture: Literal["dense", "convolutional"] = "dense"
+    hidden: list[Width] | None = None
+    latent: Width = 10
+    activation: Activation | None = None
+    output: Literal["linear", "sigmoid"] | None = None
+
+
+class LinearPathModel(BuiltInModel):
+    """What lipi-auto makes of a dense model for real values. It is no table of an experiment."""
+
+    rectified: bool  # whether the output is kept from going below zero
 
 
 class UserModel(Model):
@@ -60,6 +81,8 @@ class UserModel(Model):
 
 
 class Ring(Section):
+    """The [ring] table: how many cells there are, and which of them see each other."""
+
     cells: Annotated[int, Field(ge=1, le=MAX_CELLS)] = 5
     radius: Whole = 1
     exchange: Literal["sync", "async"] = "sync"
@@ -104,6 +127,8 @@ class LipiRing(Ring):
 
 
 class Training(Section):
+    """What the [training] tables of all methods have in common."""
+
     generations: Count = 400
     deadline_seconds: Positive | None = None
     batch_size: Count = 2
@@ -124,5 +149,5 @@ class LipiTraining(CanonicalTraining):
 
 class AutoTraining(Training):
     generations: Count = 100
-    batch_size: Count = 20
+    batch_size: Count | None = None  # type: ignore[assignment]  # None follows from the data
     learning_rate: Positive | None = None  # fixes every cell's rate, for comparisons

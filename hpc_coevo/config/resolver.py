@@ -25,7 +25,6 @@ from hpc_coevo.methods import Method
 
 Kind = TypeVar("Kind", bound=Section)
 
-_DAE_NOISE = 0.4  # the deviation in the Lipi-AE paper
 _CHANNELS = [16, 32]  # of the convolutional model, where `hidden` cannot mean 30 units
 
 _GENERATED_PROBLEMS = (
@@ -175,26 +174,29 @@ class Resolver:
             data = self._section("data", autoencoders.Clustering)
         else:
             data = self._section("data", autoencoders.UserData)
-        model = self._model(cell.default_kind)
+        model = self._model(cell)
         ring = self._section("ring", cell.ring_settings) if cell.ring_settings else None
         loss = cell.default_loss(model.kind)
         training = self._section("training", cell.training_settings, loss=loss)
         keywords = self._keywords("training", method, training)
         return RingSettings(header, job, method, keywords, data, model, ring, training)
 
-    def _model(self, built_in_kind: str) -> autoencoders.Model:
+    def _model(self, cell: Any) -> autoencoders.Model:
         given = self._given["model"]
         own = "encoder" in given or "decoder" in given
-        defaults: dict[str, Any] = {"kind": given.get("kind", "ae" if own else built_in_kind)}
+        defaults: dict[str, Any] = {"kind": given.get("kind", "ae" if own else cell.default_kind)}
         if defaults["kind"] == "dae":
-            defaults["noise"] = _DAE_NOISE
+            defaults["noise"] = cell.default_noise
         else:
             given.pop("noise", None)
+        if defaults["kind"] != "vae":
+            given.pop("kl_weight", None)
         if own:
             return self._section("model", autoencoders.UserModel, **defaults)
         if given.get("architecture") == "convolutional":
             defaults["hidden"] = _CHANNELS
-        return self._section("model", autoencoders.BuiltInModel, **defaults)
+        built_in: type[autoencoders.Model] = cell.model_settings
+        return self._section("model", built_in, **defaults)
 
     def _search_settings(self, header: Header, job: Job, method: Method) -> SearchSettings:
         optimiser, problem = method.load(), self._problem()

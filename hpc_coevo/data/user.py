@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpc_coevo.arrays import Array, Doubles, Indices, State
+from hpc_coevo.arrays import Array, Indices, State
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.data.columns import plain_name
 from hpc_coevo.data.dataset import Dataset, flat_blocks
 from hpc_coevo.data.files import read_table
 from hpc_coevo.data.gaps import refuse_gaps, used_columns
+from hpc_coevo.data.scaling import find_wild_rows, fit_scaling
 from hpc_coevo.errors import UserError, require_memory
 from hpc_coevo.parallel.world import World
 
@@ -68,27 +69,14 @@ def _split(tables: dict[str, Array], settings: UserData) -> dict[str, Indices]:
     return splits | {"train": np.sort(left)}
 
 
-def _fit_scaling(table: Array, train: Indices, how: str) -> tuple[Doubles, Doubles, str]:
-    """An offset and a scale for each column, and the units that they lead to."""
-    training = np.zeros((len(table), 1), bool)
-    training[train] = True
-    low, high = np.full(table[0].size, np.inf), np.full(table[0].size, -np.inf)
-    for start, block in flat_blocks(table):
-        chosen = training[start : start + len(block)]
-        low = np.minimum(low, block.min(0, where=chosen, initial=np.inf))
-        high = np.maximum(high, block.max(0, where=chosen, initial=-np.inf))
-    spans, whole = high - low, high.max() - low.min()
-    if how == "auto" and low.min() >= 0 and high.max() <= 1:
-        return np.zeros_like(low), np.ones_like(low), "original"
-    # Pixels share one range. Stretching a rarely lit one would blow up its hold-out error.
-    if how == "global" or (how == "auto" and 2 * np.median(spans) >= whole):
-        units = f"fractions of the training range {low.min():g} to {high.max():g}"
-        return np.full_like(low, low.min()), np.full_like(low, whole or 1), units
-    return low, np.where(spans > 0, spans, 1), "fractions of each column's training range"
+def _without(wild: Indices, splits: dict[str, Indices]) -> dict[str, Indices]:
+    """Wild rows neither train nor steer. Test rows all stay, so that no error is flattered."""
+    tame = {name: np.setdiff1d(splits[name], wild) for name in ("train", "validation")}
+    return splits | {name: rows for name, rows in tame.items() if len(rows)}
 
 
 def _outline(sources: _Sources | None, settings: UserData) -> Dataset:
-    """The data set, but for its rows."""
+    """The data set, but for the values of its rows."""
     assert sources is not None  # rank 0 has read them
     tables = sources.tables
     require_memory(4 * sum(table.size for table in tables.values()), "the data")
@@ -96,8 +84,14 @@ def _outline(sources: _Sources | None, settings: UserData) -> Dataset:
     if math.prod(shape) != width:
         raise UserError(f"data.shape {list(shape)} does not hold a row's {width} values")
     splits = _split(tables, settings)
-    offset, scale, units = _fit_scaling(tables["train"], splits["train"], settings.scaling)
-    description: State = {"offset": offset, "scale": scale}
+    description: State = {}
+    if not settings.keep_wild_rows:
+        wild = find_wild_rows(list(tables.values()), splits["train"])
+        if len(wild):
+            splits, description["wild_rows"] = _without(wild, splits), wild
+    offset, scale, units = fit_scaling(tables["train"], splits["train"], settings.scaling)
+    description |= {"offset": offset, "scale": scale}
+    row_count = sum(map(len, tables.values()))
     for split in "validation", "test":
         if split not in tables:
             description[f"{split}_rows"] = splits[split]
@@ -105,7 +99,8 @@ def _outline(sources: _Sources | None, settings: UserData) -> Dataset:
         description["columns"] = np.array(sources.names)
     if sources.used_columns is not None:
         description["used_columns"] = sources.used_columns
-    return Dataset(np.empty(0, np.float32), shape, **splits, units=units, description=description)
+    no_values = np.empty((row_count, 0), np.float32)
+    return Dataset(no_values, shape, **splits, units=units, description=description)
 
 
 def user_dataset(settings: UserData, world: World) -> Dataset:
@@ -116,8 +111,7 @@ def user_dataset(settings: UserData, world: World) -> Dataset:
     sources = world.on_all_ranks(lambda: _read_sources(settings) if world.node_rank == 0 else None)
     outline = world.from_root(lambda: _outline(sources, settings))
     offset, scale = outline.description["offset"], outline.description["scale"]
-    count = len(outline.train) + len(outline.validation) + len(outline.test)
-    rows = world.node_array(count, len(offset))
+    rows = world.node_array(len(outline.rows), len(offset))
 
     def fill() -> None:
         if sources is None:

@@ -13,7 +13,7 @@ from hpc_coevo.execution.claims import RunState
 from hpc_coevo.execution.events import Event, EventKind, EventSink
 from hpc_coevo.execution.inputs import require_dependencies_unchanged
 from hpc_coevo.execution.loop import drive
-from hpc_coevo.execution.reporting import abort_all, describe, headline, peak_memory
+from hpc_coevo.execution.reporting import abort_all, cautions, describe, headline, peak_memory
 from hpc_coevo.execution.reuse import change_finder, changed_since_saving, usage_log
 from hpc_coevo.identity.environment import Environment, running
 from hpc_coevo.parallel.signals import StopRequest
@@ -72,6 +72,8 @@ class Runner:
             return self._say("stopped", f"saved at {self._state.progress}")
         if world.rank == 0:
             self._state.clear()
+        for caution in cautions(summary):
+            self._say("note", caution)
         line = headline(run.settings.method.family, summary)
         return self._say("done", f"{line}; {self._folder.result(run.id)}")
 

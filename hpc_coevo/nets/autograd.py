@@ -56,6 +56,7 @@ class AutogradEngine:
             self.sigmoid_output, code_shape = check_fit(
                 self.examples, self._first_rows, variational
             )
+        self.latent = math.prod(code_shape)
         self.input_shapes: dict[Role, tuple[int, ...]] = {"encoder": shape, "decoder": code_shape}
         self._data = torch.from_numpy(data).view(-1, *shape).to(self._device)
         self._pools: dict[Role, list[FlatModule]] = {role: [] for role in ROLES}

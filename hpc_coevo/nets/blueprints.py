@@ -5,18 +5,20 @@ from itertools import pairwise
 from typing import Any
 
 from hpc_coevo.arrays import ceil_div
-from hpc_coevo.config.autoencoders import BuiltInModel
+from hpc_coevo.config.autoencoders import BuiltInModel, LinearPathModel
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.dense import DenseAutoencoder, Stack
 from hpc_coevo.nets.interface import ROLES, Role
 
 Layer = tuple[str, tuple[Any, ...]]  # a class in torch.nn, and its arguments
+LINEAR_PATH = "WithLinearPath"  # the one class of our own, whose arguments are layers
 TORCH_NAMES = {
     "relu": "ReLU",
     "leaky-relu": "LeakyReLU",
     "elu": "ELU",
     "sigmoid": "Sigmoid",
     "tanh": "Tanh",
+    "silu": "SiLU",
 }
 _MOST_COLOURS = 4  # red, green, blue and alpha
 _HALVING = (3, 2, 1)  # the kernel size, stride and padding that halve an image
@@ -24,8 +26,17 @@ _HALVING = (3, 2, 1)  # the kernel size, stride and padding that halve an image
 
 def dense_model(model: BuiltInModel, shape: tuple[int, ...]) -> DenseAutoencoder:
     """The built-in dense networks for rows of that shape."""
+    output = "identity" if model.output == "linear" else "sigmoid"
+    if isinstance(model, LinearPathModel) and model.rectified:
+        output = "relu"
     return DenseAutoencoder.mirrored(
-        math.prod(shape), model.hidden, model.latent, model.activation, model.kind == "vae"
+        math.prod(shape),
+        model.hidden,
+        model.latent,
+        model.activation,
+        variational=model.kind == "vae",
+        output=output,
+        linear_path=isinstance(model, LinearPathModel),
     )
 
 
@@ -36,7 +47,10 @@ def dense_layers(stack: Stack) -> list[Layer]:
         layers.append(("Linear", widths))
         if activation != "identity":
             layers.append((TORCH_NAMES[activation], ()))
-    return layers
+    if not stack.linear_path:
+        return layers
+    last_activation = [] if stack.activations[-1] == "identity" else [layers.pop()]
+    return [(LINEAR_PATH, (("Linear", stack.shapes[0]), *layers)), *last_activation]
 
 
 def _convolutional(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, list[Layer]]:
@@ -50,7 +64,9 @@ def _convolutional(model: BuiltInModel, shape: tuple[int, ...]) -> dict[Role, li
     channels, height, width = (1, *shape)[-3:]
     activation: Layer = TORCH_NAMES[model.activation], ()
     encoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, (channels, height, width)))]
-    decoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, shape)), ("Sigmoid", ())]
+    decoder: list[Layer] = [("Flatten", ()), ("Unflatten", (1, shape))]
+    if model.output != "linear":
+        decoder.append(("Sigmoid", ()))
     for inputs, outputs in pairwise([channels, *model.hidden]):
         encoder += [("Conv2d", (inputs, outputs, *_HALVING)), activation]
         # Doubling gives an odd side, so an even one needs a row or column more.

@@ -55,11 +55,12 @@ class CompiledEngine:
         initial: Callable[[Role, np.random.Generator], Floats] | None = None,
     ) -> None:
         self.model, self._data, self._initial = model, data, initial
+        self.latent = model.latent
         self.sigmoid_output = model.decoder.activations[-1] == "sigmoid"
-        # The losses apply the last sigmoid themselves, which is both faster and stabler.
-        activations = (*model.decoder.activations[:-1], "identity")
-        self._encoder = _TrainableStack(model.encoder)
-        self._decoder = _TrainableStack(replace(model.decoder, activations=activations))
+        decoder = model.decoder
+        if self.sigmoid_output:  # the losses apply it themselves, which is faster and stabler
+            decoder = replace(decoder, activations=(*decoder.activations[:-1], "identity"))
+        self._encoder, self._decoder = _TrainableStack(model.encoder), _TrainableStack(decoder)
 
     def size(self, role: Role) -> int:
         return self.model.stack(role).size

@@ -8,7 +8,7 @@ import numpy as np
 from hpc_coevo.arrays import Floats
 from hpc_coevo.nets.interface import Role
 
-ACTIVATIONS = ("identity", "relu", "leaky-relu", "elu", "sigmoid", "tanh")
+ACTIVATIONS = ("identity", "relu", "leaky-relu", "elu", "sigmoid", "tanh", "silu")
 LEAKY_SLOPE = 0.01  # torch's default
 
 
@@ -16,21 +16,30 @@ LEAKY_SLOPE = 0.01  # torch's default
 class Stack:
     """Linear layers, each followed by an activation.
 
-    The flat buffer holds, layer by layer, the weight (outputs by inputs) and then the bias.
+    A *linear path* is one more layer, straight from the input to the last layer's sums, to which
+    it is added. The flat buffer holds, layer by layer and starting with any linear path, the
+    weight (outputs by inputs) and then the bias.
     """
 
     widths: tuple[int, ...]  # of the input, and then of each layer's output
-    activations: tuple[str, ...]  # one for each layer
+    activations: tuple[str, ...]  # one for each layer but the linear path
+    linear_path: bool = False
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """The inputs and outputs of each layer, in the order of the flat buffer."""
+        chain = list(pairwise(self.widths))
+        return [(self.widths[0], self.widths[-1]), *chain] if self.linear_path else chain
 
     @property
     def size(self) -> int:
         """The length of the flat buffer."""
-        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
+        return sum((inputs + 1) * outputs for inputs, outputs in self.shapes)
 
     def layers(self, flat: Floats) -> list[tuple[Floats, Floats]]:
         """Views of each layer's weight and bias."""
         views, start = [], 0
-        for inputs, outputs in pairwise(self.widths):
+        for inputs, outputs in self.shapes:
             bias = start + inputs * outputs
             views.append((flat[start:bias].reshape(outputs, inputs), flat[bias : bias + outputs]))
             start = bias + outputs
@@ -54,14 +63,24 @@ class DenseAutoencoder:
 
     @classmethod
     def mirrored(
-        cls, inputs: int, hidden: list[int], latent: int, activation: str, variational: bool
+        cls,
+        inputs: int,
+        hidden: list[int],
+        latent: int,
+        activation: str,
+        variational: bool,
+        output: str,
+        linear_path: bool,
     ) -> "DenseAutoencoder":
-        """An encoder with those hidden widths, and a decoder with the same in reverse."""
+        """An encoder with those hidden widths, and a decoder with the same in reverse.
+
+        `output` is the decoder's last activation.
+        """
         inner = (activation,) * len(hidden)
         head = 2 * latent if variational else latent
         return cls(
-            Stack((inputs, *hidden, head), (*inner, "identity")),
-            Stack((latent, *reversed(hidden), inputs), (*inner, "sigmoid")),
+            Stack((inputs, *hidden, head), (*inner, "identity"), linear_path),
+            Stack((latent, *reversed(hidden), inputs), (*inner, output), linear_path),
         )
 
     @property

@@ -7,14 +7,23 @@ from typing import Any
 from torch import nn
 
 from hpc_coevo.errors import UserError
-from hpc_coevo.nets.blueprints import Layer
+from hpc_coevo.nets.blueprints import LINEAR_PATH, Layer
+from hpc_coevo.nets.linear_path import WithLinearPath
 
 Factory = Callable[[], nn.Module]
 
 
 def sequential(layers: list[Layer]) -> nn.Sequential:
     """The module that a blueprint describes."""
-    return nn.Sequential(*(getattr(nn, name)(*arguments) for name, arguments in layers))
+    return nn.Sequential(*map(_layer, layers))
+
+
+def _layer(layer: Layer) -> nn.Module:
+    name, arguments = layer
+    if name == LINEAR_PATH:
+        return WithLinearPath(*map(_layer, arguments))
+    module: nn.Module = getattr(nn, name)(*arguments)
+    return module
 
 
 def users_module(source: Any, name: str) -> nn.Module:

@@ -96,6 +96,7 @@ class Engine(Protocol):
     """Trains and scores one architecture on one table of data. `rows` are row numbers in it."""
 
     name: str
+    latent: int  # the number of values in a code
     sigmoid_output: bool  # whether the decoder ends in a sigmoid, as cross-entropy needs
 
     def size(self, role: Role) -> int:

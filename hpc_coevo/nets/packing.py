@@ -1,7 +1,6 @@
 """Between a stack's flat buffer and the packed layout that the kernels use."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from hpc_coevo.jit.compiler import kernel
 from hpc_coevo.jit.simd import STRIP, view
 from hpc_coevo.nets.dense import ACTIVATIONS, Stack
 from hpc_coevo.nets.kernels.layers import CHUNK, LAYER, Net, padded, panels_of
+from hpc_coevo.nets.kernels.rows import SILU
 
 # Packed networks start this many floats past a multiple of a 4 KiB page from each other, so that
 # a weight and its moments do not compete for one set of the cache.
@@ -39,17 +39,35 @@ def _convert(layers: Array, flat: Floats, packed: Floats, packing: bool) -> None
 
 
 class PackedStack:
-    """A stack's working memory: its `Net`, and slots for packed networks."""
+    """A stack's working memory, for chunks of `rows` rows: its `Net`, and packed networks."""
 
-    def __init__(self, stack: Stack) -> None:
-        layers, weights, source = [], 0, 0
-        for (inputs, outputs), name in zip(pairwise(stack.widths), stack.activations, strict=True):
-            target = source + CHUNK * padded(inputs)
-            layers.append((inputs, outputs, ACTIVATIONS.index(name), weights, source, target))
-            weights += round_up(outputs, STRIP) * (inputs + 1)
-            source = target
-        memory = source + CHUNK * padded(stack.widths[-1])
-        self.net = Net(np.array(layers, LAYER), aligned_zeros(memory), aligned_zeros(memory))
+    def __init__(self, stack: Stack, rows: int = CHUNK) -> None:
+        used = 0
+
+        def new_chunk(width: int) -> int:
+            nonlocal used
+            start, used = used, used + rows * padded(width)
+            return start
+
+        layers = np.zeros(len(stack.shapes), LAYER)
+        layers["inputs"], layers["outputs"] = zip(*stack.shapes, strict=True)
+        layers["activation"][-len(stack.activations) :] = [
+            *map(ACTIVATIONS.index, stack.activations)
+        ]
+        layers["is_linear_path"][0] = stack.linear_path
+        weights, source = 0, new_chunk(stack.widths[0])
+        for layer in layers:
+            layer["weights"], layer["source"] = weights, source
+            layer["target"] = layer["spare"] = new_chunk(layer["outputs"])
+            weights += round_up(layer["outputs"], STRIP) * (layer["inputs"] + 1)
+            if layer["is_linear_path"]:
+                layer["spare"] = new_chunk(layer["inputs"])
+                continue  # the next layer starts from the input too
+            if layer["activation"] == SILU:
+                layer["spare"] = new_chunk(layer["outputs"])
+            source = layer["target"]
+        extras = stack.linear_path or "silu" in stack.activations or None
+        self.net = Net(layers, aligned_zeros(used), aligned_zeros(used), extras)
         self._length = weights + (_STAGGER - weights) % _PAGE
         self._slots = aligned_zeros(0, self._length)
 

@@ -1,20 +1,22 @@
 """`export`: best models as plain PyTorch files, and best solutions as plain arrays."""
 
+import inspect
 import io
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hpc_coevo.arrays import Array
+from hpc_coevo.arrays import State
 from hpc_coevo.config.autoencoders import BuiltInModel
 from hpc_coevo.data.dataset import widened
 from hpc_coevo.errors import UserError
-from hpc_coevo.nets.blueprints import Layer, blueprint
+from hpc_coevo.nets.blueprints import LINEAR_PATH, Layer, blueprint
 from hpc_coevo.nets.interface import ROLES
 from hpc_coevo.results.result import Result
-from hpc_coevo.results.unfinished import best_solution_so_far
+from hpc_coevo.results.unfinished import best_so_far
 from hpc_coevo.store.atomic import publish
 from hpc_coevo.store.folder import Folder
 
@@ -25,10 +27,25 @@ def _saved(save: Any) -> bytes:
     return buffer.getvalue()
 
 
+def _calls(layers: Iterable[Layer], indent: str) -> list[str]:
+    """The lines of source that build those layers."""
+    lines = []
+    for name, arguments in layers:
+        if name == LINEAR_PATH:
+            lines += [f"{indent}{name}(", *_calls(arguments, indent + "    "), f"{indent}),"]
+        else:
+            lines.append(f"{indent}nn.{name}({', '.join(map(repr, arguments))}),")
+    return lines
+
+
 def _source(layers: dict[Any, list[Layer]]) -> str:
+    from hpc_coevo.nets.linear_path import WithLinearPath
+
     lines = ["from torch import nn"]
+    if layers["encoder"][0][0] == LINEAR_PATH:
+        lines = ["from torch import Tensor, nn", "", "", inspect.getsource(WithLinearPath).rstrip()]
     for role in ROLES:
-        calls = [f"        nn.{name}({', '.join(map(repr, args))})," for name, args in layers[role]]
+        calls = _calls(layers[role], " " * 8)
         lines += ["", "", f"def {role}():", "    return nn.Sequential(", *calls, "    )"]
     return "\n".join([*lines, ""])
 
@@ -69,8 +86,11 @@ def _model_files(result: Result) -> dict[str, bytes]:
     return files
 
 
-def _solution_files(solution: Array) -> dict[str, bytes]:
-    return {"solution.npy": _saved(lambda buffer: np.save(buffer, solution))}
+def _array_files(arrays: State) -> dict[str, bytes]:
+    return {
+        f"{name}.npy": _saved(lambda buffer, array=array: np.save(buffer, array))
+        for name, array in arrays.items()
+    }
 
 
 def _write(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> Path:
@@ -81,16 +101,19 @@ def _write(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> Path
 
 def _export_result(path: Path, out: Path) -> Path:
     result = Result(path)
-    files = _model_files(result) if result.family == "ring" else _solution_files(result.solution)
+    if result.family == "ring":
+        files = _model_files(result)
+    else:
+        files = _array_files({"solution": result.solution})
     about = {"trial": result.trial, "revision": result.revision, "config": result.config}
     return _write(out / path.stem, files, about | {"summary": result.summary})
 
 
 def _export_unfinished(folder: Folder, run: str, out: Path) -> Path | None:
-    if (found := best_solution_so_far(folder, run)) is None:
+    if (found := best_so_far(folder, run)) is None:
         return None
     about = {"unfinished": True, "summary": found.summary}
-    return _write(out / f"{run}-unfinished", _solution_files(found.solution), about)
+    return _write(out / f"{run}-unfinished", _array_files(found.arrays), about)
 
 
 def export(source: Path, out: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.arrays import Array, Floats
-from hpc_coevo.config.autoencoders import BuiltInModel, Model, Training, UserModel
+from hpc_coevo.config.autoencoders import BuiltInModel, LinearPathModel, Model, Training, UserModel
 from hpc_coevo.config.section import validated
 from hpc_coevo.data.columns import Table, field_names, places_of
 from hpc_coevo.data.dataset import widened
@@ -51,6 +51,8 @@ class Result(ResultFile):
 
     def model(self) -> Model:
         """The settings of its networks."""
+        if (chosen := self.arrays("best").get("model")) is not None:
+            return LinearPathModel.model_validate_json(str(chosen))
         settings = self.config["model"]
         if "encoder" not in settings:
             return validated(BuiltInModel, "model", settings)

@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from hpc_coevo.arrays import Floats, Indices, State
 from hpc_coevo.config.autoencoders import (
+    DAE_NOISE,
     BuiltInModel,
     CanonicalTraining,
     Clustering,
@@ -23,13 +24,13 @@ from hpc_coevo.config.autoencoders import (
 from hpc_coevo.config.settings import RingSettings
 from hpc_coevo.data.dataset import Dataset
 from hpc_coevo.jit.pace import KERNEL_OPERATIONS_A_SECOND
-from hpc_coevo.nets.interface import ROLES, Engine, Epoch, Objective, UpdateRule
+from hpc_coevo.nets.interface import NO_KEY, ROLES, Engine, Epoch, Learner, Objective, UpdateRule
+from hpc_coevo.nets.pca import PCA, fit_pca
 from hpc_coevo.randomness import Seeds, draw_key
 from hpc_coevo.ring.member import Member
 
-_MONITORED_ROWS = 96  # for the history's training error: four chunks, which cost little
+_MONITORED_ROWS = 96  # for the history's errors: four chunks, which cost little
 _CENTRED_ROWS = 1000  # their mean is near enough to that of all rows
-_NO_NOISE_KEY = np.uint64(0)
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,24 @@ class CellContext:
     ring: Ring
     training: Training
     seeds: Seeds
+    _pcas: dict[int, PCA] = field(default_factory=dict, init=False)
 
     def objective(self, loss: str) -> Objective:
         """This loss, with the noise and the KL term that the kind of model adds."""
         variational = float(self.model.kind == "vae")
         noise = float(self.model.noise or 0)
-        return Objective.named(loss, kl=variational, latent_noise=variational, input_noise=noise)
+        kl = variational * (self.model.kl_weight or 1)
+        return Objective.named(loss, kl=kl, latent_noise=variational, input_noise=noise)
+
+    def epoch(
+        self, rows: Indices, objective: Objective, update_rule: UpdateRule, rng: np.random.Generator
+    ) -> Epoch:
+        """One pass over those rows in a random order, for `engine.train`."""
+        size = min(self.training.batch_size, len(rows))
+        return Epoch(rng.permutation(rows), size, objective, update_rule, draw_key(rng))
 
     def loss(
-        self, member: Member, rows: Indices, objective: Objective, key: np.uint64 = _NO_NOISE_KEY
+        self, member: Member, rows: Indices, objective: Objective, key: np.uint64 = NO_KEY
     ) -> float:
         """The mean loss of a row; infinite if the pair has diverged."""
         pair = [member.network("encoder")], [member.network("decoder")]
@@ -73,6 +83,23 @@ class CellContext:
         """Roughly the mean training row."""
         rows = self.seeds.stream("centre").permutation(self.data.train)[:_CENTRED_ROWS]
         return np.asarray(self.data.rows[rows].mean(axis=0))
+
+    def validation_sample(self, count: int) -> Indices:
+        """At most so many validation rows, which are the same for every cell."""
+        return self.seeds.stream("scored").permutation(self.data.validation)[:count].copy()
+
+    @functools.cached_property
+    def monitored_validation(self) -> Indices:
+        """The rows on which the history's validation error is measured."""
+        return self.validation_sample(_MONITORED_ROWS)
+
+    def pca(self, count: int | None = None) -> PCA:
+        """Of the training rows, with so many components: by default as many as a code has."""
+        count = count or self.engine.latent
+        if count not in self._pcas:
+            rng = self.seeds.stream("pca")
+            self._pcas[count] = fit_pca(self.data.rows, self.data.train, count, rng)
+        return self._pcas[count]
 
 
 class Report(NamedTuple):
@@ -130,6 +157,8 @@ class Cell(abc.ABC):
 
     ring_settings: ClassVar[type[Ring] | None] = Ring  # None for a method with a single cell
     training_settings: ClassVar[type[Training]] = CanonicalTraining
+    model_settings: ClassVar[type[Model]] = BuiltInModel
+    default_noise: ClassVar[float | None] = DAE_NOISE
     default_kind: ClassVar[str] = "vae"  # of the built-in model, as in the Lipi-AE paper
     chosen_by = "l1"  # the validation error that picks the ring's best pair
 
@@ -144,6 +173,19 @@ class Cell(abc.ABC):
     @staticmethod
     def default_loss(kind: str) -> Loss:
         return "cross-entropy" if kind == "vae" else "l1"
+
+    @staticmethod
+    def completed_settings(run: RingSettings, data: Dataset) -> tuple[Model, Training]:
+        """The model and the training, with whatever the method takes from the data filled in."""
+        return run.model, run.training
+
+    @staticmethod
+    def warm_up(context: CellContext) -> None:
+        """Compile the training kernels now, so that no generation's time includes it."""
+        engine, rows = context.engine, context.data.train[:2]
+        encoder, decoder = (engine.initial(role, np.random.default_rng(0)) for role in ROLES)
+        epoch = Epoch(rows, 2, context.objective("l1"), UpdateRule(0.0), NO_KEY)
+        engine.train(Learner(encoder), Learner(decoder), epoch)
 
     @staticmethod
     def rough_seconds(run: RingSettings) -> float:
@@ -191,8 +233,7 @@ class Cell(abc.ABC):
         self, objective: Objective, update_rule: UpdateRule, rng: np.random.Generator
     ) -> Epoch:
         """One pass over the cell's rows in a random order, for `engine.train`."""
-        size = min(self.context.training.batch_size, len(self.rows))
-        return Epoch(rng.permutation(self.rows), size, objective, update_rule, draw_key(rng))
+        return self.context.epoch(self.rows, objective, update_rule, rng)
 
     @abc.abstractmethod
     def advance(self, members: Sequence[Member], elapsed: float) -> Report:
@@ -202,6 +243,10 @@ class Cell(abc.ABC):
             members: Those of `neighbourhood`, in its order. They must not be changed.
             elapsed: The seconds that the run has trained so far.
         """
+
+    def final_member(self) -> Member:
+        """What the cell offers as the run's result, once the run has ended."""
+        return self.member
 
     def state(self) -> State:
         """The arrays from which `restore` goes on. Their names are part of the file format."""

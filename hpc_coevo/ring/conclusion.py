@@ -1,6 +1,6 @@
 """The end of a ring: its best pair and its diversity, without any rank holding all cells."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hpc_coevo.arrays import Array, Doubles, Floats, Indices, State, ceil_div, n
 from hpc_coevo.data.dataset import Dataset, widened
 from hpc_coevo.errors import UserError
 from hpc_coevo.nets.interface import ROLES, Role
+from hpc_coevo.nets.pca import one_blas_thread, row_blocks
 from hpc_coevo.parallel.world import World
 from hpc_coevo.ring.cell import Cell, CellContext
 from hpc_coevo.ring.exchange import Blocks
@@ -19,21 +20,23 @@ _SAMPLES = 20  # test rows that a result keeps with their reconstructions, for o
 _BLOCK = 256  # rows that are reconstructed at a time, to bound the memory
 
 
-def _broadcast_members(
-    world: World, count: int, cells: Sequence[Cell], best: int
-) -> tuple[Member, Floats]:
-    """Show each member to all ranks in turn. Gives the best, and distances to later cells."""
-    blocks, mine = Blocks(count, world.size), {cell.number: cell.member for cell in cells}
+def _broadcast(world: World, count: int, mine: Mapping[int, Member], number: int) -> Member:
+    """That cell's member, on all ranks. `mine` are this rank's, and `count` is the ring's size."""
+    shown = mine.get(number) or next(iter(mine.values())).blank()
+    world.broadcast(shown.buffer, Blocks(count, world.size).rank_of(number))
+    return shown
+
+
+def _distances_to_later_cells(world: World, count: int, cells: Sequence[Cell]) -> Floats:
+    """Each member is shown to all ranks in turn."""
+    mine = {cell.number: cell.member for cell in cells}
     distances = np.zeros((len(cells), len(ROLES), count), np.float32)
-    winner = cells[0].member
     for number in range(count):
-        shown = mine.get(number) or cells[0].member.blank()
-        world.broadcast(shown.buffer, blocks.rank_of(number))
-        winner = shown if number == best else winner
+        shown = _broadcast(world, count, mine, number)
         for row, cell in zip(distances, cells, strict=True):
             if cell.number < number:
                 row[:, number] = [_distance(cell.member, shown, role) for role in ROLES]
-    return winner, distances
+    return distances
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a cell may have diverged
@@ -52,6 +55,32 @@ def sample_inputs(data: Dataset) -> Array:
     return widened(data.rows[_sample_rows(data)], data.shape, data.used_columns)
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # the mean may predict every test row
+def _beside_baselines(context: CellContext, mse: float) -> Summary:
+    """The model's RMSE and PCA's on the test rows, over that of predicting the training mean."""
+    data, pca = context.data, context.pca()
+    width, squares = data.rows.shape[1], np.zeros(2)
+    with one_blas_thread():
+        for block in row_blocks(data.test, width):
+            rows = data.rows[block]
+            squares += np.sum((rows - pca.mean) ** 2), np.sum((rows - pca.reconstruct(rows)) ** 2)
+    of_mean, of_pca = squares / (len(data.test) * width)
+    return {
+        "test_relative_rmse": float(np.sqrt(mse / of_mean)),
+        "pca_relative_rmse": float(np.sqrt(of_pca / of_mean)),
+    }
+
+
+def _wild_counts(data: Dataset) -> Summary:
+    if (wild := data.description.get("wild_rows")) is None:
+        return {}
+    used = np.concatenate([data.train, data.validation, data.test])
+    return {
+        "wild_rows_left_out": len(np.setdiff1d(wild, used)),
+        "wild_test_rows": len(np.intersect1d(wild, data.test)),
+    }
+
+
 def _hold_out(context: CellContext, best: Member, loss: str) -> tuple[Summary, State]:
     engine, data = context.engine, context.data
 
@@ -63,6 +92,7 @@ def _hold_out(context: CellContext, best: Member, loss: str) -> tuple[Summary, S
         "test_mse": context.error(best, data.test, "mse"),
         "units": data.units,
     }
+    summary |= _beside_baselines(context, float(summary["test_mse"])) | _wild_counts(data)
     summary["test_l1_original"] = summary["test_l1"]
     if data.units != "original":
         blocks = np.array_split(data.test, ceil_div(len(data.test), _BLOCK))
@@ -84,10 +114,12 @@ def conclude(
 ) -> Outcome | None:
     """All ranks call this, and the first gets the outcome. `costs` are seconds and bytes sent."""
     data, chosen_by = context.data, cells[0].chosen_by
-    own = [context.error(cell.member, data.validation, chosen_by) for cell in cells]
+    finals = {cell.number: cell.final_member() for cell in cells}
+    own = [context.error(member, data.validation, chosen_by) for member in finals.values()]
     errors = np.concatenate(world.gather_all(own))
     number = int(np.argmin(errors))
-    best, distances = _broadcast_members(world, context.ring.cells, cells, number)
+    best = _broadcast(world, context.ring.cells, finals, number)
+    distances = _distances_to_later_cells(world, context.ring.cells, cells)
     shares = world.gather((histories, distances, *costs))
     if world.rank:
         return None

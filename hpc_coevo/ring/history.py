@@ -17,9 +17,10 @@ _REAL = (
     "compute_seconds",
     "wait_seconds",
     "cpu_seconds",
+    "validation_l1",  # a new field goes last, since older checkpoints lack it
 )
 FIELDS = _WHOLE + _REAL
-_BYTES_A_RECORD = 30  # after compression, roughly
+_BYTES_A_RECORD = 33  # after compression, roughly
 _BYTES_A_DISTANCE = 8  # between two cells: a float32 for each role
 
 
@@ -32,7 +33,11 @@ class History:
     """One cell's records, each with a value for every one of `FIELDS`."""
 
     def __init__(self, saved: Doubles | None = None) -> None:
-        self._values = array.array("d", b"" if saved is None else saved.tobytes())
+        self._values = array.array("d")
+        if saved is not None:
+            missing = len(FIELDS) - saved.shape[1]
+            whole = np.pad(saved, ((0, 0), (0, missing)), constant_values=np.nan)
+            self._values.frombytes(whole.tobytes())
 
     def add(self, **record: float) -> None:
         self._values.extend(record[field] for field in FIELDS)

@@ -115,6 +115,7 @@ class CellRing:
             **report._asdict(),
             **{f"{role}_founder": cell.member[f"{role}_founder"] for role in ROLES},
             "l1": self._context.error(cell.member, cell.monitored),
+            "validation_l1": self._context.error(cell.member, self._context.monitored_validation),
             "learning_rate": cell.member["learning_rate"],
             "staleness": staleness,
             "compute_seconds": time.perf_counter() - began,
@@ -144,9 +145,11 @@ class CellRing:
         return self.cells[part].state() | clock
 
     def progress(self) -> Progress:
-        l1 = min(history.last("l1") for history in self._histories.values())
+        l1 = min(history.last("validation_l1") for history in self._histories.values())
         done, total = self._generation, self._training.generations
-        note = f"generation {done} of {total}" + (f", training L1 {l1:.4f}" if done else "")
+        note = f"generation {done} of {total}" + (
+            "" if math.isnan(l1) else f", validation L1 {l1:.3g}"
+        )
         return Progress(done, total, note)
 
     def withdraw_doubtful(self) -> None:

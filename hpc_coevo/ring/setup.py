@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hpc_coevo.arrays import ceil_div
-from hpc_coevo.config.autoencoders import Clustering, Ring
+from hpc_coevo.config.autoencoders import Clustering, LinearPathModel, Ring
 from hpc_coevo.config.keywords import constructor_keywords
 from hpc_coevo.config.settings import RingSettings
 from hpc_coevo.data.clustering import binary_clustering
@@ -15,7 +15,7 @@ from hpc_coevo.data.user import user_dataset
 from hpc_coevo.errors import UserError, require_memory
 from hpc_coevo.messages import counted
 from hpc_coevo.nets.engines import build_engine
-from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Objective, UpdateRule
+from hpc_coevo.nets.interface import NO_KEY, ROLES, Objective
 from hpc_coevo.parallel.world import World
 from hpc_coevo.randomness import Seeds
 from hpc_coevo.ring.cell import Cell, CellContext
@@ -23,6 +23,7 @@ from hpc_coevo.ring.ring import CellRing
 from hpc_coevo.ring.users_cell import UsersCell
 
 _BYTES_A_WEIGHT = 16  # in a cell: its member, an offspring and Adam's two moments
+_BYTES_A_SOAP_WEIGHT = 64  # SOAP adds gradients, bases, covariances and a best member
 
 
 def _dataset(settings: RingSettings, seeds: Seeds, world: World) -> Dataset:
@@ -31,24 +32,22 @@ def _dataset(settings: RingSettings, seeds: Seeds, world: World) -> Dataset:
     return user_dataset(settings.data, world)
 
 
-def _warm_up(context: CellContext) -> None:
+def _warm_up(settings: RingSettings, context: CellContext) -> None:
     """Compile now, so that no generation's time includes it."""
+    settings.method.load().warm_up(context)
     engine, rows = context.engine, context.data.train[:2]
     encoder, decoder = (engine.initial(role, np.random.default_rng(0)) for role in ROLES)
-    objective, key = context.objective("l1"), np.uint64(0)
-    engine.train(
-        Learner(encoder), Learner(decoder), Epoch(rows, 2, objective, UpdateRule(0.0), key)
-    )
-    engine.pair_losses([encoder], [decoder], rows, Objective(l1=1.0), key)
+    engine.pair_losses([encoder], [decoder], rows, Objective(l1=1.0), NO_KEY)
     engine.encode(encoder, rows)
 
 
 def build_context(settings: RingSettings, seeds: Seeds, world: World) -> tuple[CellContext, str]:
     """The data and the engine. Also gives the layout of the user's networks, as JSON."""
     data = _dataset(settings, seeds, world)
-    model, training, ring = settings.model, settings.training, settings.ring or Ring(cells=1)
+    ring = settings.ring or Ring(cells=1)
 
     def prepare() -> tuple[CellContext, str]:
+        model, training = settings.method.load().completed_settings(settings, data)
         engine, layout = build_engine(
             model, training, data.rows, data.shape, world.node_rank, used_columns=data.used_columns
         )
@@ -59,7 +58,8 @@ def build_context(settings: RingSettings, seeds: Seeds, world: World) -> tuple[C
             )
         held = ceil_div(ring.cells, world.size)
         weights = held * sum(map(engine.size, ROLES))
-        require_memory(_BYTES_A_WEIGHT * weights, f"{counted(held, 'cell')} on one rank")
+        each = _BYTES_A_SOAP_WEIGHT if isinstance(model, LinearPathModel) else _BYTES_A_WEIGHT
+        require_memory(each * weights, f"{counted(held, 'cell')} on one rank")
         return CellContext(engine, data, model, ring, training, seeds), layout
 
     return world.on_all_ranks(prepare)
@@ -75,7 +75,9 @@ def _cell_maker(settings: RingSettings) -> Callable[[int, CellContext], Cell]:
 def build_ring(settings: RingSettings, seeds: Seeds, world: World) -> CellRing:
     context, layout = build_context(settings, seeds, world)
     # One rank of each node compiles; the others then find the code in the cache.
-    world.on_all_ranks(lambda: _warm_up(context) if world.node_rank == 0 else None)
-    world.on_all_ranks(lambda: _warm_up(context) if world.node_rank else None)
+    world.on_all_ranks(lambda: _warm_up(settings, context) if world.node_rank == 0 else None)
+    world.on_all_ranks(lambda: _warm_up(settings, context) if world.node_rank else None)
     extras = {"best/layout": np.array(layout)} if layout else {}
+    if isinstance(context.model, LinearPathModel):
+        extras["best/model"] = np.array(context.model.model_dump_json(exclude_none=True))
     return world.on_all_ranks(lambda: CellRing(_cell_maker(settings), context, world, extras))

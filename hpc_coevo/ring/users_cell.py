@@ -136,6 +136,11 @@ class UsersCell(Cell):
         self.member = new
         return report
 
+    def final_member(self) -> Member:
+        member: Member = self._guarded(self.member.generation, self._cell.final_member)
+        self._check_member(member, f"{self._name}.final_member must return")
+        return member
+
     def _users_attributes(self) -> dict[str, Any]:
         """All but those of ours that are still as they were built."""
         attributes = dict(vars(self._cell))

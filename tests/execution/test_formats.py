@@ -96,6 +96,12 @@ def test_checkpoints_resume_or_give_their_best(tmp_path, version, settings, caps
             json.loads((folder / "run.json").read_text())["summary"],
             then.arrays("history"),
         )
+        if then.family == "ring":
+            saved = history["loss"][so_far["generations"] - 1]
+            assert so_far["validation_loss"] == pytest.approx(saved.min())
+            for role, weights in then.arrays("best").items():
+                assert np.load(folder / f"{role}.npy").shape == weights.shape
+            return
         reached = history["best_fitness"][history["evaluations"] <= so_far["evaluations_used"]]
         assert so_far["best_fitness"] == reached[-1]
         assert np.load(folder / "solution.npy").shape == then.solution.shape

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from hpc_coevo.config.autoencoders import BuiltInModel, Training
+from hpc_coevo.config.autoencoders import BuiltInModel, LinearPathModel, Training
 from hpc_coevo.nets.engines import build_engine
 from hpc_coevo.nets.interface import ROLES, Epoch, Learner, Moments, Objective, Partners, UpdateRule
 
@@ -21,10 +21,12 @@ OBJECTIVES = {
 }
 
 
-def setting(kind="vae", width=37, hidden=(9,), latent=3, activation="relu", rows=53):
+def setting(kind="vae", width=37, hidden=(9,), latent=3, activation="relu", rows=53, path=False):
     rng = np.random.default_rng(1)
     data = rng.random((rows, width), np.float32)
     model = BuiltInModel(kind=kind, hidden=list(hidden), latent=latent, activation=activation)
+    if path:
+        model = LinearPathModel(**dict(model), rectified=False)
     engines = [
         build_engine(model, Training(engine=name), data, (width,))[0]
         for name in ("compiled", "autograd")
@@ -58,12 +60,13 @@ def assert_close(ours, theirs, tolerance):
     width=st.sampled_from([1, 7, 16, 33, 64, 1100]),
     hidden=st.lists(st.sampled_from([2, 15, 16, 30, 32, 49]), max_size=3),
     latent=st.sampled_from([1, 3, 8, 16, 21, 32]),
-    activation=st.sampled_from(["relu", "leaky-relu", "elu", "sigmoid", "tanh"]),
+    activation=st.sampled_from(["relu", "leaky-relu", "elu", "sigmoid", "tanh", "silu"]),
     rows=st.sampled_from([1, 2, 7, 24, 25, 61]),
     mixed=st.booleans(),
+    path=st.booleans(),
 )
-def test_losses_and_gradients_match(kind, width, hidden, latent, activation, rows, mixed):
-    _, engines, networks = setting(kind, width, hidden, latent, activation, rows)
+def test_losses_and_gradients_match(kind, width, hidden, latent, activation, rows, mixed, path):
+    _, engines, networks = setting(kind, width, hidden, latent, activation, rows, path)
     objective = OBJECTIVES[kind]
     if mixed:
         objective = objective._replace(cross_entropy=0.5, l1=0.25, mse=2.0)

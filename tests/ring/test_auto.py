@@ -28,6 +28,13 @@ def test_without_a_radius_the_same_cells_never_exchange(tmp_path):
     )
 
 
+def test_bits_get_the_network_of_the_paper(tmp_path):
+    bits = np.random.default_rng(0).random((50, 12)) < 0.5
+    (result,) = hpc_coevo.run({"algorithm": "lipi-auto", "data.source": 255 * bits}, tmp_path)
+    assert len(result.arrays("best")["encoder"]) == 13 * 30 + 31 * 10
+    assert result.reconstruct(9999 * bits).max() <= 255
+
+
 def test_a_torus_with_a_share_of_the_data_for_each_cell():
     changes = {"ring.topology": "torus", "ring.cells": 9, "ring.data_share": 0.2}
     cells = build(load_experiment(AUTO | changes).runs[0], World()).cells

@@ -52,6 +52,7 @@ class Functional(nn.Module):
     ("encoder", "engine"),
     [
         (flat_encoder(nn.Tanh()), "compiled"),
+        (flat_encoder(nn.SiLU()), "compiled"),
         (Functional("plain"), "compiled"),
         (Functional("skip"), "autograd"),
         (Functional("clamped"), "autograd"),

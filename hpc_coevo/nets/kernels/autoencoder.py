@@ -16,7 +16,16 @@ from hpc_coevo.jit.simd import (
     total,
 )
 from hpc_coevo.nets.interface import Objective, UpdateRule
-from hpc_coevo.nets.kernels.layers import CHUNK, Net, backward, entrance, exit_of, forward, learn
+from hpc_coevo.nets.kernels.layers import (
+    CHUNK,
+    Net,
+    backward,
+    chunk_of,
+    entrance,
+    exit_of,
+    forward,
+    learn,
+)
 from hpc_coevo.nets.kernels.products import optimiser_step
 from hpc_coevo.nets.kernels.rows import (
     GAUSSIAN,
@@ -66,7 +75,7 @@ def _sample(
 
 
 @helper
-def _sample_back(encoder: Net, decoder: Net, rows: int, kl: float) -> None:
+def sample_back(encoder: Net, decoder: Net, rows: int, kl: float) -> None:
     """From the codes' deltas to those of the encoder's last layer."""
     last, latent = encoder.layers[-1], decoder.layers[0].inputs
     head, deltas = exit_of(encoder, encoder.values), exit_of(encoder, encoder.deltas)
@@ -85,11 +94,12 @@ def _sample_back(encoder: Net, decoder: Net, rows: int, kl: float) -> None:
             variance = exp(load(head, (at, latent + column)))
             delta = load(code_deltas, (at, column)) * offset + kl * (variance - 1.0)
             store(deltas, (at, latent + column), 0.5 * delta)
-    activate_back(head, deltas, rows, last.outputs, last.activation)
+    outputs = chunk_of(encoder.values, last.spare, last.outputs)
+    activate_back(outputs, deltas, rows, last.outputs, last.activation)
 
 
 @helper
-def _encode(
+def encode_chunk(
     encoder: Net,
     packed: Floats,
     decoder: Net,
@@ -105,7 +115,7 @@ def _encode(
 
 
 @helper
-def _feed(net: Net, table: Floats, rows: Indices, noise: float, key: np.uint64) -> None:
+def feed(net: Net, table: Floats, rows: Indices, noise: float, key: np.uint64) -> None:
     """Put rows of the table at the net's entrance, with Gaussian noise of that deviation."""
     gather(table, rows, GAUSSIAN, noise, key, entrance(net, net.values))
 
@@ -133,8 +143,8 @@ def encode(
     mode = swap_float_mode(FLUSH_DENORMALS)
     for start in range(0, len(rows), CHUNK):
         chunk = rows[start : start + CHUNK]
-        _feed(encoder, data, chunk, objective.input_noise, key)
-        _encode(encoder, packed, decoder, chunk, objective, key)
+        feed(encoder, data, chunk, objective.input_noise, key)
+        encode_chunk(encoder, packed, decoder, chunk, objective, key)
         _copy_out(entrance(decoder, decoder.values), codes, places[start : start + CHUNK])
     swap_float_mode(mode)
 
@@ -144,7 +154,7 @@ def decode(decoder: Net, packed: Floats, codes: Floats, rows: Indices, scores: F
     """scores[rows] = the last layer's sums for codes[rows]."""
     for start in range(0, len(rows), CHUNK):
         chunk = rows[start : start + CHUNK]
-        _feed(decoder, codes, chunk, 0.0, np.uint64(0))
+        feed(decoder, codes, chunk, 0.0, np.uint64(0))
         forward(decoder, packed, len(chunk))
         _copy_out(exit_of(decoder, decoder.values), scores, chunk)
 
@@ -167,9 +177,9 @@ def pair_losses(
     scores = exit_of(decoder, decoder.values)
     for start in range(0, len(rows), CHUNK):
         chunk = rows[start : start + CHUNK]
-        _feed(encoder, data, chunk, objective.input_noise, key)
+        feed(encoder, data, chunk, objective.input_noise, key)
         for e in range(losses.shape[0]):
-            divergence = _encode(encoder, encoders[e], decoder, chunk, objective, key)
+            divergence = encode_chunk(encoder, encoders[e], decoder, chunk, objective, key)
             penalty = objective.kl * divergence if objective.kl != 0 else 0.0
             for d in range(losses.shape[1]):
                 forward(decoder, decoders[d], len(chunk))
@@ -213,11 +223,11 @@ def train(
             stop = min(start + CHUNK, end)
             chunk, count = rows[start:stop], stop - start
             if encoder_learns:
-                _feed(encoder, data, chunk, objective.input_noise, key)
+                feed(encoder, data, chunk, objective.input_noise, key)
                 subtract(centre, entrance(encoder, encoder.values), count)
-                _encode(encoder, encoder_state[0], decoder, chunk, objective, key)
+                encode_chunk(encoder, encoder_state[0], decoder, chunk, objective, key)
             else:
-                _feed(decoder, codes, places[start:stop], 0.0, key)
+                feed(decoder, codes, places[start:stop], 0.0, key)
             forward(decoder, packed, count)
             loss_deltas(scores, data, chunk, sigmoid_output, objective, 1 / (end - first))
             backward(decoder, packed, count, scores, encoder_learns)
@@ -225,7 +235,7 @@ def train(
                 step = optimiser_step(update_rule, decoder_steps + batch + 1, 0.0)
                 learn(decoder, decoder_state, count, scores, step, start == first, stop == end)
             if encoder_learns:
-                _sample_back(encoder, decoder, count, objective.kl / (end - first))
+                sample_back(encoder, decoder, count, objective.kl / (end - first))
                 backward(encoder, encoder_state[0], count, head_deltas, False)
                 step = optimiser_step(update_rule, encoder_steps + batch + 1, 0.0)
                 learn(encoder, encoder_state, count, head_deltas, step, start == first, stop == end)

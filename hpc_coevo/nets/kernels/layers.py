@@ -8,7 +8,7 @@ from hpc_coevo.arrays import Array, Floats
 from hpc_coevo.jit.compiler import helper, inline, macro
 from hpc_coevo.jit.simd import STRIP, view
 from hpc_coevo.nets.kernels.products import Step, accumulate, descend, multiply, multiply_back
-from hpc_coevo.nets.kernels.rows import activate, activate_back
+from hpc_coevo.nets.kernels.rows import SILU, activate, activate_back, activate_silu, add
 
 CHUNK = 24  # rows; a multiple of the products' tile of 6
 
@@ -20,6 +20,10 @@ LAYER = np.dtype(
         ("weights", np.int64),  # where its panels start in a packed network
         ("source", np.int64),  # where the chunk of its inputs starts in a `Net`'s memory
         ("target", np.int64),  # and that of its outputs
+        # One more chunk: for SiLU's slopes, or for the deltas that a linear path sends back.
+        # Other layers have `target` here.
+        ("spare", np.int64),
+        ("is_linear_path", np.int64),  # only the first layer can be
     ]
 )
 
@@ -30,6 +34,8 @@ class Net(NamedTuple):
     layers: Array  # of LAYER
     values: Floats
     deltas: Floats
+    # True if it has SiLU or a linear path, and otherwise None: then numba compiles neither.
+    extras: bool | None
 
 
 def padded(width: int) -> int:
@@ -38,13 +44,13 @@ def padded(width: int) -> int:
     return (strips | 1) * STRIP  # an odd number, to spread the rows over the sets of the cache
 
 
-_padded = inline(padded)
+row_length = inline(padded)  # the same, for kernels to call
 
 
 @macro
 def chunk_of(memory: Floats, start: int, width: int) -> Any:
     """The chunk that starts there in a net's values or deltas."""
-    return view(memory, start, (CHUNK, _padded(width)))
+    return view(memory, start, (CHUNK, row_length(width)))
 
 
 @macro
@@ -66,29 +72,72 @@ def exit_of(net: Net, memory: Floats) -> Any:
     return chunk_of(memory, net.layers[-1].target, net.layers[-1].outputs)
 
 
+@inline
+def _finish_with_extras(extras: bool | None, net: Net, number: int, rows: int) -> bool:
+    """Add the linear path and apply SiLU, where they are due. Says whether it has applied SiLU."""
+    if extras is None:
+        return False
+    layer, path = net.layers[number], net.layers[0]
+    outputs = chunk_of(net.values, layer.target, layer.outputs)
+    if path.is_linear_path and number == len(net.layers) - 1:
+        add(chunk_of(net.values, path.target, path.outputs), outputs, rows, layer.outputs)
+    if layer.activation != SILU:
+        return False
+    activate_silu(outputs, rows, layer.outputs, chunk_of(net.values, layer.spare, layer.outputs))
+    return True
+
+
 @helper
 def forward(net: Net, packed: Floats, rows: int) -> None:
     """Pass the first `rows` rows at the entrance through all layers."""
-    for layer in net.layers:
+    for number in range(len(net.layers)):
+        layer = net.layers[number]
         inputs = chunk_of(net.values, layer.source, layer.inputs)
         outputs = chunk_of(net.values, layer.target, layer.outputs)
         multiply(inputs, rows, layer.inputs + 1, panels_of(packed, layer), outputs)
-        activate(outputs, rows, layer.outputs, layer.activation)
+        if not _finish_with_extras(net.extras, net, number, rows):
+            activate(outputs, rows, layer.outputs, layer.activation)
+
+
+@inline
+def _back_along_path(
+    extras: bool | None, net: Net, packed: Floats, rows: int, last: Floats
+) -> None:
+    """Add to the input's deltas those that come through any linear path."""
+    if extras is None:
+        return
+    path = net.layers[0]
+    if path.is_linear_path:
+        direct = chunk_of(net.deltas, path.spare, path.inputs)
+        multiply_back(last, rows, panels_of(packed, path), direct)
+        add(direct, entrance(net, net.deltas), rows, path.inputs)
 
 
 @helper
 def backward(net: Net, packed: Floats, rows: int, last: Floats, to_input: bool) -> None:
     """Fill in each layer's deltas from the `last` ones, and if asked the input's too."""
     deltas = last
-    for number in range(len(net.layers) - 1, -1 if to_input else 0, -1):
+    first = 1 if net.layers[0].is_linear_path else 0  # of the chain of layers
+    for number in range(len(net.layers) - 1, first - 1 if to_input else first, -1):
         layer = net.layers[number]
         earlier = chunk_of(net.deltas, layer.source, layer.inputs)
         multiply_back(deltas, rows, panels_of(packed, layer), earlier)
-        if number > 0:
-            inputs = chunk_of(net.values, layer.source, layer.inputs)
-            activation = net.layers[number - 1].activation
-            activate_back(inputs, earlier, rows, layer.inputs, activation)
+        if number > first:
+            before = net.layers[number - 1]
+            outputs = chunk_of(net.values, before.spare, before.outputs)
+            activate_back(outputs, earlier, rows, layer.inputs, before.activation)
         deltas = earlier
+    if to_input:
+        _back_along_path(net.extras, net, packed, rows, last)
+
+
+@macro
+def deltas_of(net: Net, number: int, last: Floats) -> Any:
+    """A layer's deltas after `backward`. A linear path shares the `last` layer's."""
+    layer = net.layers[number]
+    if layer.is_linear_path or number == len(net.layers) - 1:
+        return last
+    return chunk_of(net.deltas, layer.target, layer.outputs)
 
 
 @helper
@@ -103,9 +152,7 @@ def learn(
     for number in range(len(net.layers)):
         layer = net.layers[number]
         inputs = chunk_of(net.values, layer.source, layer.inputs)
-        deltas = chunk_of(net.deltas, layer.target, layer.outputs)
-        if number == len(net.layers) - 1:
-            deltas = last
+        deltas = deltas_of(net, number, last)
         gradient = panels_of(state[3], layer)
         if closes:
             weights = panels_of(state[0], layer)

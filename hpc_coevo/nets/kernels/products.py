@@ -120,6 +120,14 @@ def _accumulate(gradient: Floats, row: int, strip: Strip) -> None:
 
 
 @inline
+def _blend(job: Any, row: int, strip: Strip) -> None:
+    outputs, column, keep = job
+    if keep != 0:
+        strip += keep * load(outputs, (row, column))
+    store(outputs, (row, column), strip)
+
+
+@inline
 def _descend(job: Any, row: int, gradient: Strip) -> None:
     """Update one row of a panel. Only the first `decaying` rows get weight decay."""
     (weights, first, second, earlier, step), adam, accumulated, decaying = job
@@ -149,6 +157,7 @@ def _panel(layer: Floats, number: int) -> Any:
 
 _product_written = _product_into(_write)
 _product_accumulated = _product_into(_accumulate)
+_product_blended = _product_into(_blend)
 _product_descended = _product_into(_descend)
 
 
@@ -157,6 +166,15 @@ def multiply(inputs: Floats, rows: int, depth: int, weights: Floats, outputs: Fl
     """outputs = inputs @ weights, over the first `depth` inputs."""
     for panel in range(weights.shape[0]):
         _product_written(inputs, rows, depth, _panel(weights, panel), 0, (outputs, panel * STRIP))
+
+
+@helper
+def matrix_product(
+    left: Floats, rows: int, depth: int, right: Floats, columns: int, outputs: Floats, keep: float
+) -> None:
+    """outputs = keep * outputs + left @ right, where `right` is padded to whole strips."""
+    for column in range(0, columns, STRIP):
+        _product_blended(left, rows, depth, right, column, (outputs, column, keep))
 
 
 @inline

@@ -22,7 +22,7 @@ from hpc_coevo.jit.simd import (
 from hpc_coevo.nets.dense import ACTIVATIONS, LEAKY_SLOPE
 from hpc_coevo.nets.interface import Objective
 
-IDENTITY, RELU, LEAKY_RELU, ELU, SIGMOID, TANH = range(len(ACTIVATIONS))
+IDENTITY, RELU, LEAKY_RELU, ELU, SIGMOID, TANH, SILU = range(len(ACTIVATIONS))
 CORRUPTIONS = ("gaussian", "flip", "mask")
 GAUSSIAN, FLIP, MASK = range(len(CORRUPTIONS))
 _FACTORS = 64  # so many numbers in (1, 2] can be multiplied without overflow
@@ -94,8 +94,32 @@ def activate(chunk: Floats, rows: int, width: int, activation: int) -> None:
 
 
 @helper
+def activate_silu(chunk: Floats, rows: int, width: int, slopes: Floats) -> None:
+    """As `activate`. SiLU's output does not determine its slope, so that is kept too."""
+    for row in range(rows):
+        for column in range(0, width, STRIP):
+            x = load(chunk, (row, column))
+            gate = sigmoid(x)
+            store(slopes, (row, column), gate + x * gate * (1.0 - gate))
+            write(chunk, row, column, width, x * gate)
+        chunk[row, width] = 1
+
+
+@helper
+def add(terms: Floats, chunk: Floats, rows: int, width: int) -> None:
+    """Add one chunk to another."""
+    for row in range(rows):
+        for column in range(0, width, STRIP):
+            sums = load(chunk, (row, column)) + load(terms, (row, column))
+            write(chunk, row, column, width, sums)
+
+
+@helper
 def activate_back(outputs: Floats, deltas: Floats, rows: int, width: int, activation: int) -> None:
-    """Multiply deltas by the activation's slope, which its output determines."""
+    """Multiply deltas by the activation's slope, which its output determines.
+
+    For SiLU, `outputs` holds the slopes themselves.
+    """
     for row in range(rows):
         for column in range(0, width, STRIP):
             y, delta = load(outputs, (row, column)), load(deltas, (row, column))
@@ -109,6 +133,8 @@ def activate_back(outputs: Floats, deltas: Floats, rows: int, width: int, activa
                 delta *= y * (1.0 - y)
             elif activation == TANH:
                 delta *= 1.0 - y * y
+            elif activation == SILU:
+                delta *= y
             write(deltas, row, column, width, delta)
 
 

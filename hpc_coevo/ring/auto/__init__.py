@@ -1,0 +1,1 @@
+"""lipi-auto: its cell, its two recipes for training, and the settings that follow from the data."""
