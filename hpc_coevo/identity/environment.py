@@ -16,6 +16,7 @@ from hpc_coevo.identity.locations import is_users_module, location_of
 from hpc_coevo.identity.snapshots import MAIN, Snapshot, SnapshotImporter
 from hpc_coevo.identity.usage import Usage
 from hpc_coevo.identity.usage_log import UsageLog
+from hpc_coevo.identity.variables import noting_own_changes
 from hpc_coevo.identity.watching import call_users_code, watching
 from hpc_coevo.randomness import seed_torch, seeded_global_generators
 
@@ -202,7 +203,13 @@ def running(codes: Sequence[KnownCode], log: UsageLog | None = None) -> Iterator
     caches = environment.trusted_caches([cache for code in codes for cache in code.caches()])
     _in_use.append((codes, environment))
     try:
-        with imports, caches, watching(usage), seeded_global_generators(_IMPORT_SEED):
+        with (
+            imports,
+            caches,
+            noting_own_changes(),
+            watching(usage),
+            seeded_global_generators(_IMPORT_SEED),
+        ):
             yield environment
     finally:
         _in_use.remove((codes, environment))

@@ -4,7 +4,7 @@ import abc
 import hashlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from hpc_coevo.messages import suggestion
 # Libraries read these formats in C, unseen by any hook, so naming such a file counts as using it.
 _READ_IN_C = (".nc", ".nc4", ".cdf", ".parquet", ".feather", ".arrow", ".tif", ".tiff", ".onnx")
 _LONGEST_PATH = 4096  # Linux's PATH_MAX
-_MOST_TEXTS = 10_000  # more strings than this are data, not names, and too many to look up
+_MOST_PLACES = 20_000  # to look up; strings that give more are data, not names
 _FOLDER_DEPTH = 2  # of the folders in a path that is put together as `HERE / "a" / "b" / "c.nc"`
 
 # A run can change what a callable holds, such as a count of its calls. That is no edit, so the
@@ -36,17 +36,31 @@ def _source_digests(fingerprint: Fingerprint) -> dict[str, str]:
     return {path: file_digest(path) for path in sources if os.path.isfile(path)}
 
 
+def _is_read_in_c(name: str) -> bool:
+    return name.lower().endswith(_READ_IN_C)
+
+
+def _existing(
+    names: list[str], folders: Collection[str], exists: Callable[[str], bool]
+) -> set[str]:
+    if len(names) * len(folders) > _MOST_PLACES:
+        return set()
+    places = (os.path.join(folder, name) for folder in folders for name in names)
+    return set(filter(exists, places))
+
+
 def _existing_files(texts: Iterable[str], folder: Path) -> list[str]:
-    """The files that these strings name, from the working folder, `folder` or a named folder."""
+    """The files that these strings name, from the working folder or from `folder`.
+
+    Those that are read in C are also looked for in the folders that the strings name.
+    """
     names = [text for text in texts if 0 < len(text) < _LONGEST_PATH]
-    if len(names) > _MOST_TEXTS:
-        return []
-    files: set[str] = set()
-    folders = {"", str(folder)}
-    for _ in range(_FOLDER_DEPTH + 1):
-        places = {os.path.join(start, name) for start in folders for name in names}
-        files.update(filter(os.path.isfile, places))
-        folders = {os.path.normpath(place) for place in places if os.path.isdir(place)}
+    folders, read_in_c = {"", str(folder)}, list(filter(_is_read_in_c, names))
+    files = _existing(names, folders, os.path.isfile)
+    if read_in_c:
+        for _ in range(_FOLDER_DEPTH):
+            folders = _existing(names, folders, os.path.isdir)
+            files |= _existing(read_in_c, folders, os.path.isfile)
     return sorted(files)
 
 
@@ -115,10 +129,10 @@ class CodeInFile(UserCode):
 
     def named_files(self) -> list[str]:
         texts, spawns = self.snapshot.texts, self.snapshot.spawns
-        if not spawns and not any(text.lower().endswith(_READ_IN_C) for text in texts):
+        if not spawns and not any(map(_is_read_in_c, texts)):
             return []
         files = _existing_files(texts, self.folder)
-        return [file for file in files if spawns or file.lower().endswith(_READ_IN_C)]
+        return [file for file in files if spawns or _is_read_in_c(file)]
 
 
 class PythonObject(UserCode):

@@ -300,6 +300,13 @@ def test_a_script_that_is_edited_during_its_first_call_is_no_output(tmp_path):
         best(experiment, tmp_path / "out")
 
 
+def test_a_variable_that_the_code_sets_itself_causes_no_false_alarm(tmp_path):
+    experiment = project(tmp_path, "os.environ['SET_BY_A_TEST'] = 'yes'", "1")
+    for _ in range(2):
+        best(experiment, tmp_path / "out")
+    assert len(results(tmp_path / "out")) == 1
+
+
 def test_a_file_that_only_joblibs_processes_read_counts(tmp_path):
     reader = "import joblib\ndef read(): return int((HERE / 'g.txt').read_text())"
     experiment = project(tmp_path, reader, "joblib.Parallel(2)([joblib.delayed(read)()])[0]")
