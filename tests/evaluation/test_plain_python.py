@@ -146,8 +146,6 @@ def test_a_solver_that_the_stop_reaches_first_is_evaluated_again(
     wait_until((tmp_path / "calls").exists)  # its partial sum has been returned
     time.sleep(0.1)
     job.terminate()
-    if not isolate and budget > 1:
-        wait_until(lambda: [p for p in family.children(True) if p.name() == "sleep"])[0].terminate()
     assert finish(job).returncode == 75
     (tmp_path / "slow").unlink()
     assert hpc_coevo.run(path, tmp_path)[0].summary["best_fitness"] >= 100
