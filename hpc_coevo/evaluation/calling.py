@@ -36,12 +36,20 @@ class Attempt(NamedTuple):
     # A signal may have cut that process short, and its value with it, before it reaches us.
     ran_other_process: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a short array takes longer than a cheap evaluation; its bytes are quick."""
+        return _attempt_from_bytes, (self.fitness.tobytes(), *self[1:])
+
     @classmethod
     def joined(cls, singles: list["Attempt"]) -> "Attempt":
         """Attempts on single rows, as one attempt on all."""
         failures = {row: one.failures[0] for row, one in enumerate(singles) if one.failures}
         fitness = np.concatenate([one.fitness for one in singles])
         return cls(fitness, failures, any(one.ran_other_process for one in singles))
+
+
+def _attempt_from_bytes(fitness: bytes, failures: Failures, ran_other_process: bool) -> Attempt:
+    return Attempt(np.frombuffer(fitness), failures, ran_other_process)
 
 
 class _UnusableValue(Exception):

@@ -79,7 +79,7 @@ class Children:
         timeout, count = assignment.timeout_seconds, len(task.numbers)
         try:
             child = self._child_for(assignment)
-            child.give(task)
+            child.give(task, pickle.dumps)  # twice as quick, and a task holds no code
             if timeout is None or child.connection.poll(timeout * count):
                 if isinstance(answer := child.receive(), UserError):
                     raise answer

@@ -53,13 +53,13 @@ class Worker:
         self._unsent_serve: Any = serve
         self._ending = threading.Lock()
 
-    def give(self, task: Any) -> None:
+    def give(self, task: Any, to_bytes: Callable[[Any], bytes] = pickled) -> None:
         """Send a task, without waiting for it to be done.
 
         A message is a pair: the function that serves, and the task. The worker keeps the function
         from the first message, with whatever it has loaded, so later ones have None in its place.
         """
-        message = pickled((self._unsent_serve, task))
+        message = to_bytes((self._unsent_serve, task))
         with contextlib.suppress(OSError):  # `receive` reports the death
             self.connection.send_bytes(message)
         self._unsent_serve = None
