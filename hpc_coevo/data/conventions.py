@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.arrays import Array
+from hpc_coevo.cf_attributes import ATTRIBUTES, LIMITS, PACKING
 from hpc_coevo.data.columns import NUMERIC_KINDS
 from hpc_coevo.errors import UserError, require_memory
 
@@ -23,9 +24,6 @@ _NETCDF_FILLS = {
     "f4": 9.969209968386869e36,
     "f8": 9.969209968386869e36,
 }
-LIMITS = "valid_range", "valid_min", "valid_max"
-PACKING = "scale_factor", "add_offset"
-ATTRIBUTES = "_FillValue", "missing_value", "_Unsigned", *LIMITS, *PACKING
 
 
 def netcdf_fill(dtype: np.dtype[Any]) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.arrays import Array
+from hpc_coevo.cf_attributes import ATTRIBUTES
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.config.inputs import Input
 from hpc_coevo.data.columns import NUMERIC_KINDS, Table
-from hpc_coevo.data.conventions import ATTRIBUTES, netcdf_fill, unpacked
+from hpc_coevo.data.conventions import netcdf_fill, unpacked
 from hpc_coevo.data.hdf5 import axis_variables, read_hdf5
 from hpc_coevo.data.members import chosen_member, optional_library, refuse_member
 from hpc_coevo.data.objects import table_of

@@ -11,8 +11,9 @@ import h5py
 import numpy as np
 
 from hpc_coevo.arrays import Array, ceil_div
+from hpc_coevo.cf_attributes import ATTRIBUTES
 from hpc_coevo.config.inputs import Input
-from hpc_coevo.data.conventions import ATTRIBUTES, attribute_text, netcdf_fill, unpacked
+from hpc_coevo.data.conventions import attribute_text, netcdf_fill, unpacked
 from hpc_coevo.data.members import chosen_member
 from hpc_coevo.errors import UserError, require_memory
 from hpc_coevo.identity.containers import (

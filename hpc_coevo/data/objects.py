@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from hpc_coevo.arrays import Array
+from hpc_coevo.cf_attributes import LIMITS, PACKING
 from hpc_coevo.config.autoencoders import UserData
 from hpc_coevo.data.columns import NUMERIC_KINDS, Table, column_label, field_names, kept_columns
-from hpc_coevo.data.conventions import LIMITS, PACKING, unpacked
+from hpc_coevo.data.conventions import unpacked
 from hpc_coevo.data.counters import is_unnamed, without_counters
 from hpc_coevo.errors import UserError
 

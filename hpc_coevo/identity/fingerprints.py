@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpc_coevo import ioh_adapter
+from hpc_coevo import cf_attributes, ioh_adapter
 from hpc_coevo.arrays import Array
 from hpc_coevo.identity import memos, variables
 from hpc_coevo.identity.library_objects import parts_of_library_object
@@ -32,11 +32,6 @@ _IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 _INCIDENTAL = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
 _GENERATED_BY_PYDANTIC = "__pydantic_"  # from the annotations; they hold memory addresses
 _MOST_ARGUMENTS_OF_A_LOADER = 2  # a longer tuple in a memo is taken for a solution
-# The attributes by which the CF conventions say what an array's numbers stand for.
-_PACKING = (
-    *("scale_factor", "add_offset", "_Unsigned"),
-    *("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"),
-)
 
 
 def _bytes_of(array: Array) -> memoryview:
@@ -52,7 +47,7 @@ def array_fingerprint(value: Any) -> str:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         digest.update(np.ma.getmaskarray(value).tobytes())
     attributes = {**getattr(value, "attrs", {}), **getattr(value, "encoding", {})}
-    for name in _PACKING:
+    for name in cf_attributes.ATTRIBUTES:
         if name in attributes:
             digest.update(f"{name}={attributes[name]!r}".encode())
     return digest.hexdigest()
