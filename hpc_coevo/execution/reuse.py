@@ -42,13 +42,7 @@ class _Inspector:
         self._folder, self._format_1 = folder, Format1Results(folder)
         self._finished, self._saved = folder.finished(), folder.with_saved_work()
         self._finder = functools.cache(change_finder)
-        self._codes: dict[int, tuple[UserCode, ...]] = {}  # by settings, which trials share
         self.unverified = 0  # runs that were saved before used files were recorded
-
-    def code_of(self, run: Run) -> tuple[UserCode, ...]:
-        if id(run.settings) not in self._codes:
-            self._codes[id(run.settings)] = tuple(run.settings.users_code())
-        return self._codes[id(run.settings)]
 
     def why_outdated(self, run_id: str, run: Run) -> str | None:
         if run_id in self._finished:
@@ -58,7 +52,7 @@ class _Inspector:
         return None
 
     def _why_result_is_outdated(self, run_id: str, run: Run) -> str | None:
-        codes = self.code_of(run)
+        codes = tuple(run.settings.users_code())
         if not codes and not may_be_affected_by_fixes(run.settings):
             return None
         if (record := root_text(self._folder.result(run_id), "used_files")) is None:
@@ -72,7 +66,7 @@ class _Inspector:
         if (log := usage_log(run_id, run.settings, self._folder)) is None:
             return None
         self.unverified += not log.folder.exists()
-        changed = changed_since_saving(log, self._finder(self.code_of(run)))
+        changed = changed_since_saving(log, self._finder(tuple(run.settings.users_code())))
         return changed and f"{changed} has changed"
 
 
@@ -93,7 +87,7 @@ def usable_ids(runs: Sequence[Run], folder: Folder) -> tuple[list[str], list[str
             f"reusing {counted(inspector.unverified, 'run')} of release 0.1, which did not record "
             "the files that your code read; if one has changed, use a new folder"
         )
-    opaque = {code for run in runs for code in inspector.code_of(run) if code.obstacle}
+    opaque = {code for run in runs for code in run.settings.users_code() if code.obstacle}
     notes += sorted(
         {
             f"{code.text} holds something that cannot be looked into ({code.obstacle}), so its "

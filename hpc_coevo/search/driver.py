@@ -93,7 +93,7 @@ class Driver:
             own |= to_arrays(self._randomness)
         else:
             own = nest("replay", self.optimiser.state())
-        rows = np.concatenate([self.space.random(0, self._randomness.rng), *self.pending])
+        rows = np.concatenate([self.space.empty(), *self.pending])
         sizes = np.array([len(batch) for batch in self.pending], np.int64)
         return own | {"batch": rows, "batch_sizes": sizes}
 
